@@ -86,7 +86,14 @@ class HeadSettings(Section):
     contrastive: float = Field(default=1.0, ge=0)
     """Weight of the contrastive loss, with `retrieval.spoofs`."""
     warm_start: bool = True
-    """Start from the head that was fine-tuned with the encoder, where that fits."""
+    """Start from the head that was fine-tuned with the encoder, at a tenth of the step size."""
+
+
+class ProbeSettings(Section):
+    enabled: bool = True
+    """Add a linear probe of the encoder's feed-forward neurons to the score."""
+    penalty: PositiveFloat = 0.3
+    """Its ridge penalty, per neuron."""
 
 
 class TrainSettings(Section):
@@ -190,6 +197,7 @@ class Settings(Section):
     knowledge: KnowledgeSettings = KnowledgeSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     head: HeadSettings = HeadSettings()
+    probe: ProbeSettings = ProbeSettings()
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
     augment: AugmentSettings = AugmentSettings()

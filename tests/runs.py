@@ -17,8 +17,9 @@ def make_run(folder, count=41, head=None, **train):
     is_spoof = np.arange(count + 21) % 4 > 0
     features = random_features(len(is_spoof), seed=2)
     features.short_BLTF[is_spoof, :, :, :3] += 1.5
+    features.activity_BA[is_spoof, :3] += 1.5
     segments = [segment(f"q{i}") for i in range(len(is_spoof))]
-    store, _ = make_base(folder / "store", [segments], features)
+    store, _ = make_base(folder / "store", [segments], features, indexed=False)
     hits = knowledge.retrieve(features.embedding_BLF, store.segments, RetrievalSettings(top_k=3))
 
     def examples(rows):

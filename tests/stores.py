@@ -25,16 +25,17 @@ def table(rows):
 
 def random_features(count, seed):
     short = torch.randn(count, LAYERS, FRAMES, WIDTH, generator=torch.Generator().manual_seed(seed))
-    return Features(short.half(), torch.nn.functional.normalize(short.mean(dim=2), dim=-1))
+    embedding = torch.nn.functional.normalize(short.mean(dim=2), dim=-1)
+    return Features(short.half(), embedding, short[:, :, 0].flatten(1).half())
 
 
-def make_base(folder, shards, features=None):
+def make_base(folder, shards, features=None, indexed=True):
     """`shards` is a list of lists of segments. Returns the base and all its features."""
     features = features or random_features(sum(map(len, shards)), seed=0)
     base = KnowledgeBase(folder, Manifest(fingerprint="", features="", layers=LAYERS, width=WIDTH))
     for rows in shards:
         mine = slice(base.offsets[-1], base.offsets[-1] + len(rows))
         batch = SegmentBatch(table(rows), np.empty(0), [], [], len(rows))
-        own = Features(features.short_BLTF[mine], features.embedding_BLF[mine])
-        base = base.commit([write_shard(base.shards_folder, batch, own, indexed=True)])
+        own = Features._make(each[mine] for each in features)
+        base = base.commit([write_shard(base.shards_folder, batch, own, indexed)])
     return KnowledgeBase.open(folder), features

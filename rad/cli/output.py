@@ -41,6 +41,6 @@ def report(
 
 
 def report_training(trained: "Trained", as_json: bool) -> None:
-    folder, best, skipped = trained
-    facts = {"out": str(folder), "best_epoch": best.number, "dev_eer": best.dev_eer}
+    folder, best, dev_eer, skipped = trained
+    facts = {"out": str(folder), "best_epoch": best.number, "dev_eer": dev_eer}
     report(facts, as_json, skipped)

@@ -16,7 +16,7 @@ from rad.knowledge.base import KnowledgeBase
 from rad.knowledge.store import MANIFEST, Manifest
 from rad.models.head import Head
 from rad.storage import FORMAT_VERSION, read_versioned, replacing, write_json
-from rad.training.checkpoints import Epoch, Weights
+from rad.training.checkpoints import Epoch, Weights, best_epoch
 from rad.training.learners import build_head
 
 KIND = "model"
@@ -60,6 +60,14 @@ class KnowledgePin(BaseModel, frozen=True):
         return all(there.get(shard.name) == shard.checksums for shard in self.manifest.shards)
 
 
+class ProbeRecord(BaseModel, frozen=True):
+    neurons: int
+    share: float
+    """Of the score's spread on dev, when it was fitted."""
+    dev_eer: float
+    """Of head and probe together."""
+
+
 class Description(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     fingerprint: str
@@ -70,10 +78,16 @@ class Description(BaseModel, frozen=True):
     calibration: Calibration
     knowledge: KnowledgePin | None
     history: list[Epoch]
+    probe: ProbeRecord | None = None
+
+    @property
+    def dev_eer(self) -> float:
+        return (self.probe or best_epoch(self.history)).dev_eer
 
     def load_head(self, folder: Path) -> Head:
         databases = self.retrieval.databases if self.knowledge else ()
-        head = build_head(self.layers, self.width, self.head, databases)
+        neurons = self.probe.neurons if self.probe else 0
+        head = build_head(self.layers, self.width, self.head, databases, neurons)
         try:
             head.load_state_dict(read_head(folder))
         except RuntimeError:

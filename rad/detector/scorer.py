@@ -45,7 +45,8 @@ class Scorer:
         for start in range(0, len(segments), QUERIES_AT_ONCE):
             part = slice(start, start + QUERIES_AT_ONCE)
             neighbours = knowledge.fetch(hits, part, device) if knowledge else {}
-            raw.append(self.head(features.short_BLTF[part].to(device), neighbours).score_B)
+            short_BLTF, _, activity_BA = (each[part].to(device) for each in features)
+            raw.append(self.head(short_BLTF, neighbours, activity_BA).score_B)
         scores = model.calibration(torch.cat(raw).double().cpu().numpy())
         ids = segments["id"].to_numpy()
         whole = recording_scores(scores, ids, segments["channel"].to_numpy())

@@ -38,9 +38,8 @@ def index_name(layer: int) -> str:
 def extract(extractor: Extractor, batch: SegmentBatch) -> Features:
     features = extractor(torch.from_numpy(batch.waves))
     # amax and amin pass NaN on, and need no copy of the features.
-    extremes = torch.stack(
-        [features.short_BLTF.amax((1, 2, 3)), features.short_BLTF.amin((1, 2, 3))]
-    )
+    halves = features.short_BLTF.flatten(1), features.activity_BA
+    extremes = torch.stack([pick(x, dim=1) for x in halves for pick in (torch.amax, torch.amin)])
     if not (finite_B := extremes.isfinite().all(dim=0)).all():
         path = batch.segments["path"][int(finite_B.int().argmin())]
         raise InputError(
@@ -56,6 +55,8 @@ def write_shard(parent: Path, batch: SegmentBatch, features: Features, indexed: 
         folder.mkdir()
         pq.write_table(batch.segments, folder / SEGMENTS)
         tensors = {"short": features.short_BLTF, "embedding": features.embedding_BLF}
+        # The probe reads a query's own neurons, never those of a neighbour.
+        tensors |= {} if indexed else {"activity": features.activity_BA}
         save_file(tensors, folder / FEATURES)
         if batch.flac:
             audio = pa.table({"flac": pa.array(batch.flac, pa.large_binary())})

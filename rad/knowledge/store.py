@@ -150,6 +150,9 @@ class FeatureStore:
     def embeddings(self, rows: Rows) -> Tensor:
         return self._gather("embedding", rows, slice(None))
 
+    def activity(self, rows: Rows) -> Tensor:
+        return self._gather("activity", rows, slice(None))
+
     @cached_property
     def _mapped(self) -> list[dict[str, np.ndarray]]:
         mapped = []

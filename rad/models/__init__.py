@@ -7,5 +7,5 @@ A tensor's name ends in its shape:
     N  frames (199 in 4 s)       H  attention heads
     T  frames after speedup      D  a width that varies
     C  convolution channels      K  neighbours of a segment
-    U  distinct neighbours
+    U  distinct neighbours       A  feed-forward neurons
 """

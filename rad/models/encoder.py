@@ -1,7 +1,7 @@
 """One forward pass for WavLM, wav2vec 2.0 and HuBERT, on any device, with or without gradients."""
 
 from collections.abc import Collection, Iterator
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from rad.models.architecture import Architecture
 from rad.models.frontend import FrontEnd
 from rad.models.kernels import Dense, TimeConv
-from rad.models.transformer import RelativePositionBias, TransformerLayer
+from rad.models.transformer import LayerOutput, RelativePositionBias, TransformerLayer
 
 # The epsilon of transformers' Wav2Vec2FeatureExtractor.
 _WAVEFORM_EPS = 1e-7
@@ -41,8 +41,8 @@ class Encoder(nn.Module):
         self.relative_bias = RelativePositionBias(shape) if shape.relative_buckets else None
         self.layers = nn.ModuleList(TransformerLayer(shape) for _ in range(shape.depth))
 
-    def forward(self, wave_BS: Tensor, dtype: torch.dtype) -> Iterator[Tensor]:
-        """Yield each layer's hidden states in fp32, starting with the transformer's input."""
+    def forward(self, wave_BS: Tensor, dtype: torch.dtype) -> Iterator[LayerOutput]:
+        """Yield each layer's output in fp32. The first is the transformer's input: no neurons."""
         if self.shape.normalise_waveform:
             wave_BS = functional.layer_norm(wave_BS, wave_BS.shape[1:], eps=_WAVEFORM_EPS)
         frames_BNC = self.projection_norm(self._run(self.front_end, wave_BS, dtype).float())
@@ -52,14 +52,14 @@ class Encoder(nn.Module):
         hidden_BNF = projected_BNF.float() + position_BNF
         if not self.shape.norm_first:
             hidden_BNF = self.layer_norm(hidden_BNF)
-        yield hidden_BNF
+        yield (output := LayerOutput(hidden_BNF, hidden_BNF[:, 0, :0]))
 
         bias_HNN = self.relative_bias.table(frames).contiguous() if self.relative_bias else None
         for number, layer in enumerate(self.layers, start=1):
-            hidden_BNF = self._run(layer, hidden_BNF, bias_HNN, self._precision_of(number, dtype))
-            yield hidden_BNF
+            precision = self._precision_of(number, dtype)
+            yield (output := self._run(layer, output.hidden_BNF, bias_HNN, precision))
 
-    def _run(self, part: nn.Module, *arguments: object) -> Tensor:
+    def _run(self, part: nn.Module, *arguments: object) -> Any:
         if self.checkpointing and torch.is_grad_enabled():
             return checkpoint(part, *arguments, use_reentrant=False)
         return part(*arguments)
@@ -79,12 +79,12 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def find_fragile_layers(self, wave_BS: Tensor) -> list[int]:
         """The layers that bf16 would spoil, such as the last of wav2vec2-base-960h."""
-        exact = list(self(wave_BS, torch.float32))
+        exact = [each.hidden_BNF for each in self(wave_BS, torch.float32)]
         bias_HNN = self.relative_bias.table(exact[0].shape[1]) if self.relative_bias else None
         return [
             number
             for number, layer in enumerate(self.layers, start=1)
-            if torch.dist(layer(exact[number - 1], bias_HNN, torch.bfloat16), exact[number])
+            if torch.dist(layer(exact[number - 1], bias_HNN, torch.bfloat16)[0], exact[number])
             > _MOST_ERROR_PER_LAYER * exact[number].norm()
         ]
 

@@ -29,6 +29,8 @@ _BATCH_SIZE = {"cpu": 8, "cuda": 64}
 class Features(NamedTuple):
     short_BLTF: Tensor
     embedding_BLF: Tensor
+    activity_BA: Tensor
+    """The mean output of each feed-forward neuron, in every layer that is computed."""
 
 
 class Source(NamedTuple):
@@ -102,15 +104,18 @@ class Backbone(nn.Module):
         self.width = recipe.width
 
     def forward(self, wave_BS: Tensor, dtype: torch.dtype) -> Features:
-        shorts, embeddings = [], []
+        shorts, embeddings, activities = [], [], []
         for encoder, kept in zip(self.encoders, self.kept, strict=True):
-            for layer, hidden_BNF in enumerate(encoder(wave_BS, dtype)):
+            for layer, (hidden_BNF, activity_BA) in enumerate(encoder(wave_BS, dtype)):
+                activities.append(activity_BA)
                 if layer in kept:
                     # Zeros widen a narrower encoder without changing a cosine.
                     spare = (0, self.width - encoder.shape.width)
                     shorts.append(functional.pad(speed_up(hidden_BNF, self.speedup), spare))
                     embeddings.append(functional.pad(embed(hidden_BNF), spare))
-        return Features(torch.stack(shorts, dim=1), torch.stack(embeddings, dim=1))
+        return Features(
+            torch.stack(shorts, 1), torch.stack(embeddings, 1), torch.cat(activities, 1)
+        )
 
     def find_fragile_layers(self) -> list[list[int]]:
         """For each encoder, the layers that must stay in fp32."""
@@ -150,17 +155,17 @@ class Extractor:
 
     @torch.no_grad()
     def __call__(self, wave_BS: Tensor) -> Features:
-        """Features on the CPU, as they are stored: short in fp16, embeddings in fp32."""
+        """Features on the CPU, as they are stored: embeddings in fp32, the rest in fp16."""
         # Through pinned memory, the host queues the next batch while the GPU works on this one.
         pinned = self.device.type == "cuda"
         whole = None
         for start in range(0, len(wave_BS), self.batch_size):
             part = slice(start, start + self.batch_size)
             batch_BS = wave_BS[part].pin_memory() if pinned else wave_BS[part]
-            short_BLTF, embedding_BLF = self.backbone(
+            short_BLTF, embedding_BLF, activity_BA = self.backbone(
                 batch_BS.to(self.device, non_blocking=True), self.dtype
             )
-            found = Features(short_BLTF.half(), embedding_BLF)
+            found = Features(short_BLTF.half(), embedding_BLF, activity_BA.half())
             whole = whole or Features._make(
                 torch.empty(len(wave_BS), *each.shape[1:], dtype=each.dtype, pin_memory=pinned)
                 for each in found

@@ -1,6 +1,7 @@
 """The detector's head: MFA alone, or RAD-MFA when it is given neighbours."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from rad.constants import BONAFIDE, SPOOF
 from rad.models.mfa import MFA
 from rad.models.pooling import AttentivePool
+from rad.models.probe import Probe
 
 _CONTRAST_TEMPERATURE = 0.1
 
@@ -38,6 +40,11 @@ class Judgement(NamedTuple):
     """Uncalibrated log odds. Higher means bona fide."""
 
     score_B: Tensor
+    head_B: Tensor
+    """The score without the probe's part."""
+    summary_BD: Tensor
+    """The input of the last linear layer."""
+    probe_B: Tensor | None = None
     contrast_B: Tensor | None = None
     """The part that comes from being nearer to bona fide neighbours than to spoofed ones."""
 
@@ -51,6 +58,7 @@ class Head(nn.Module):
         databases: Sequence[str] = (),
         use_query: bool = True,
         dropout: float = 0.0,
+        neurons: int = 0,
     ) -> None:
         """It has a difference branch for each of `databases`: bona fide, and perhaps spoof."""
         super().__init__()
@@ -61,11 +69,13 @@ class Head(nn.Module):
         )
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear((8 * len(databases) + 4 * self.use_query) * width, 2)
+        self.probe = Probe(neurons) if neurons else None
 
     def forward(
         self,
         short_BLTF: Tensor,
         neighbours: Mapping[str, Neighbours],
+        activity_BA: Tensor | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> Judgement:
         query_BD = self.mfa(short_BLTF, dtype)
@@ -75,22 +85,25 @@ class Head(nn.Module):
             for label, pool in self.branches.items()
         ]
         parts += [query_BD] if self.use_query else []
-        spoof_B, bonafide_B = self.classifier(self.dropout(torch.cat(parts, dim=-1))).unbind(dim=1)
-        if SPOOF not in found:
-            return Judgement(bonafide_B - spoof_B)
-        near = {k: _nearness(query_BD, found[k], neighbours[k].present_BK) for k in found}
-        # No weight stands between this term and the score, so new examples count as they arrive.
-        contrast_B = near[BONAFIDE] - near[SPOOF]
-        return Judgement(bonafide_B - spoof_B + contrast_B, contrast_B)
+        summary_BD = torch.cat(parts, dim=-1)
+        head_B, contrast_B = self.classifier(self.dropout(summary_BD)).diff()[:, 0], None
+        if SPOOF in found:
+            near = {k: _nearness(query_BD, found[k], neighbours[k].present_BK) for k in found}
+            # No weight stands between this term and the score, so new examples count at once.
+            contrast_B = near[BONAFIDE] - near[SPOOF]
+            head_B = head_B + contrast_B
+        if not self.probe:
+            return Judgement(head_B, head_B, summary_BD, None, contrast_B)
+        probe_B = self.probe(activity_BA)
+        score_B = head_B + self.probe.gain * probe_B
+        return Judgement(score_B, head_B, summary_BD, probe_B, contrast_B)
 
     def _encode(self, neighbours: Neighbours, dtype: torch.dtype) -> Tensor:
-        summaries = [
-            nn.functional.embedding(
-                neighbours.slots_BKL[..., layer], self.mfa.summarise(layer, distinct_UTF, dtype)
-            )
-            for layer, distinct_UTF in enumerate(neighbours.distinct_UTF)
-        ]
-        return self.mfa.over_layers(torch.stack(summaries, dim=2), dtype=dtype)
+        distinct = neighbours.distinct_UTF
+        firsts = list(accumulate(map(len, distinct[:-1]), initial=0))
+        slots_BKL = neighbours.slots_BKL + neighbours.slots_BKL.new_tensor(firsts)
+        summaries_BKLD = nn.functional.embedding(slots_BKL, self.mfa.summarise(distinct, dtype))
+        return self.mfa.over_layers(summaries_BKLD, dtype=dtype)
 
     @torch.no_grad()
     def start_from(self, plain: Mapping[str, Tensor]) -> None:

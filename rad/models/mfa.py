@@ -1,5 +1,7 @@
 """Multi-fusion attentive pooling (MFA): L × T × F short features to one vector of 4F."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -25,12 +27,24 @@ class MFA(nn.Module):
         self.mean_LF.copy_(mean_LF)
         self.scale_LF.copy_(1 / (deviation_LF + 1e-3))
 
-    def summarise(self, layer: int, short_BTF: Tensor, dtype: torch.dtype) -> Tensor:
-        """One layer of some segments, to 2F each. Nothing else affects it, so it can be shared."""
-        standard_BTF = short_BTF.to(torch.float32, copy=True)
-        standard_BTF.sub_(self.mean_LF[layer]).mul_(self.scale_LF[layer])
-        return self.mix(self.over_time[layer](standard_BTF, dtype=dtype).to(dtype)).float()
+    def summarise(self, by_layer_UTF: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+        """Each layer's segments in turn, to 2F each. They are independent, so can be shared."""
+        pooled = [
+            pool(self._standardised(layer, short_UTF, dtype), dtype=dtype)
+            for layer, (pool, short_UTF) in enumerate(
+                zip(self.over_time, by_layer_UTF, strict=True)
+            )
+        ]
+        return self.mix(torch.cat(pooled).to(dtype)).float()
+
+    def _standardised(self, layer: int, short_UTF: Tensor, dtype: torch.dtype) -> Tensor:
+        # bf16 has too few digits to subtract a large mean in; fp16, the stored type, has enough.
+        exact = torch.float32 if dtype == torch.float32 else short_UTF.dtype
+        centred_UTF = short_UTF.to(exact) - self.mean_LF[layer].to(exact)
+        return centred_UTF.to(dtype).mul_(self.scale_LF[layer].to(dtype))
 
     def forward(self, short_BLTF: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        summaries = [self.summarise(*layer, dtype) for layer in enumerate(short_BLTF.unbind(dim=1))]
-        return self.over_layers(torch.stack(summaries, dim=1), dtype=dtype)
+        summaries_LBD = self.summarise(short_BLTF.unbind(1), dtype).unflatten(
+            0, (-1, len(short_BLTF))
+        )
+        return self.over_layers(summaries_LBD.transpose(0, 1), dtype=dtype)

@@ -21,15 +21,15 @@ class AttentivePool(nn.Module):
     def forward(
         self, items: Tensor, present: Tensor | None = None, dtype: torch.dtype = torch.float32
     ) -> Tensor:
-        """Only the attention runs in `dtype`; the statistics are always fp32."""
+        """The attention runs in `dtype`, and the sums in the items' own. The result is fp32."""
         logits = self.attention(items.to(dtype)).squeeze(-1).float()
         if present is not None:
             logits = logits.masked_fill(~present, torch.finfo(logits.dtype).min)
-        weights = logits.softmax(dim=-1).unsqueeze(-2)
+        weights = logits.softmax(dim=-1).unsqueeze(-2).to(items.dtype)
         # Moments about a fixed point are as exact as those about the weighted mean, and on cached
         # features they leave the backward pass no large tensor to work through.
         centre = items.detach().mean(dim=-2, keepdim=True)
         offsets = items - centre
-        shift = weights @ offsets
-        variance = (weights @ offsets.square() - shift.square()).clamp(min=0)
+        shift = (weights @ offsets).float()
+        variance = (weights @ (offsets * offsets) - shift.square()).clamp(min=0)
         return torch.cat([centre + shift, (variance + _VARIANCE_FLOOR).sqrt()], dim=-1).squeeze(-2)

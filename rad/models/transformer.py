@@ -1,6 +1,7 @@
 """The encoder's transformer layer. Products run in low precision; the residual stream is fp32."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,12 @@ from torch.nn import functional
 
 from rad.models.architecture import Architecture
 from rad.models.kernels import Dense
+
+
+class LayerOutput(NamedTuple):
+    hidden_BNF: Tensor
+    activity_BA: Tensor
+    """Each feed-forward neuron's mean output over time."""
 
 
 class RelativePositionBias(nn.Embedding):
@@ -90,8 +97,9 @@ class FeedForward(nn.Module):
         self.intermediate_dense = Dense(shape.width, shape.feed_forward_width)
         self.output_dense = Dense(shape.feed_forward_width, shape.width)
 
-    def forward(self, hidden_BNF: Tensor, dtype: torch.dtype) -> Tensor:
-        return self.output_dense(functional.gelu(self.intermediate_dense(hidden_BNF.to(dtype))))
+    def forward(self, hidden_BNF: Tensor, dtype: torch.dtype) -> LayerOutput:
+        neurons_BNA = functional.gelu(self.intermediate_dense(hidden_BNF.to(dtype)))
+        return LayerOutput(self.output_dense(neurons_BNA), neurons_BNA.mean(dim=1).float())
 
 
 class TransformerLayer(nn.Module):
@@ -103,9 +111,13 @@ class TransformerLayer(nn.Module):
         self.feed_forward = FeedForward(shape)
         self.final_layer_norm = nn.LayerNorm(shape.width, shape.norm_eps)
 
-    def forward(self, hidden_BNF: Tensor, bias_HNN: Tensor | None, dtype: torch.dtype) -> Tensor:
+    def forward(
+        self, hidden_BNF: Tensor, bias_HNN: Tensor | None, dtype: torch.dtype
+    ) -> LayerOutput:
         if self.norm_first:
             hidden_BNF = hidden_BNF + self.attention(self.layer_norm(hidden_BNF), bias_HNN, dtype)
-            return hidden_BNF + self.feed_forward(self.final_layer_norm(hidden_BNF), dtype)
+            change_BNF, activity_BA = self.feed_forward(self.final_layer_norm(hidden_BNF), dtype)
+            return LayerOutput(hidden_BNF + change_BNF, activity_BA)
         hidden_BNF = self.layer_norm(hidden_BNF + self.attention(hidden_BNF, bias_HNN, dtype))
-        return self.final_layer_norm(hidden_BNF + self.feed_forward(hidden_BNF, dtype))
+        change_BNF, activity_BA = self.feed_forward(hidden_BNF, dtype)
+        return LayerOutput(self.final_layer_norm(hidden_BNF + change_BNF), activity_BA)

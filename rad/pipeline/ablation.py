@@ -115,7 +115,7 @@ class _Study:
         measured = measure_cached(model, self.eval, cache, settings.compute)
         return {
             "eer": measured.eer,
-            "dev_eer": trained.best.dev_eer,
+            "dev_eer": trained.dev_eer,
             "epoch_seconds": trained.best.seconds,
             "kb_feature_bytes": feature_bytes,
             "same_speaker": measured.same_speaker,

@@ -21,7 +21,7 @@ _QUERIES_AT_ONCE = 4096
 def cache_features(
     recordings: Sequence[Recording], recipe: Recipe, parent: Path, compute: ComputeSettings
 ) -> tuple[FeatureStore, list[Skipped]]:
-    folder = parent / f"features-{recipe.fingerprint[:16]}"
+    folder = parent / f"segments-{recipe.fingerprint[:16]}"
     with owning(folder, FeatureStore.kind):
         distinct = list({each.origin: each for each in recordings}.values())
         store, _, skipped = update_store(

@@ -61,7 +61,8 @@ def finetune(
         if (folder / _DESCRIPTION).exists():
             skipped = skipped_by_same_run(folder, identity, _KIND)
             history = read_versioned(folder / _DESCRIPTION, _KIND)["history"]
-            return Trained(folder, best_epoch([Epoch(*each) for each in history]), skipped)
+            best = best_epoch([Epoch(*each) for each in history])
+            return Trained(folder, best, best.dev_eer, skipped)
 
         work = folder / "work"
         run, skipped = plan_finetuning(*splits, recipe, settings, work / identity)
@@ -81,7 +82,8 @@ def finetune(
         }
         write_json(folder / _DESCRIPTION, description)
         shutil.rmtree(work)
-    return Trained(folder, best_epoch(outcome.history), skipped)
+    best = best_epoch(outcome.history)
+    return Trained(folder, best, best.dev_eer, skipped)
 
 
 def plan_finetuning(

@@ -14,6 +14,8 @@ from rad.training.checkpoints import Epoch
 class Trained(NamedTuple):
     folder: Path
     best: Epoch
+    dev_eer: float
+    """Of the finished model, with its probe."""
     skipped: list[Skipped]
 
 

@@ -33,13 +33,10 @@ def measure_cached(model: Path, data: Split, cache: Path, compute: ComputeSettin
     examples = cached_examples(store, recordings, knowledge, description.retrieval)
     head = description.load_head(model).to(device)
     raw = score_examples(head, examples, np.arange(len(examples)), QUERIES_AT_ONCE, device)
-    scores = examples.recording_scores(description.calibration(raw))
     same_speaker = None
     if knowledge:
         queries = store.segments.take(examples.rows)
         same_speaker = same_speaker_shares(
             knowledge.count_same_speaker(queries, examples.hits[BONAFIDE])
         )
-    return Measured(
-        eer(scores[examples.is_bonafide], scores[~examples.is_bonafide]), same_speaker, skipped
-    )
+    return Measured(eer(*examples.by_class(description.calibration(raw))), same_speaker, skipped)

@@ -2,11 +2,21 @@
 
 import shutil
 from functools import partial
+from pathlib import Path
 
 from rad.config import Settings
 from rad.console import note
-from rad.detector.folder import DESCRIPTION, KIND, Description, KnowledgePin, write_model
+from rad.data.recordings import Skipped
+from rad.detector.folder import (
+    DESCRIPTION,
+    KIND,
+    Description,
+    KnowledgePin,
+    ProbeRecord,
+    write_model,
+)
 from rad.distributed.training import train_on_cluster
+from rad.evaluation.metrics import eer
 from rad.knowledge.base import KnowledgeBase
 from rad.pipeline.caching import cache_features, cached_examples
 from rad.pipeline.encoding import choose_recipe
@@ -17,6 +27,7 @@ from rad.storage import PathLike, output_path, owning
 from rad.training.checkpoints import best_epoch, weights_under
 from rad.training.learners import HeadLearner
 from rad.training.loop import Run
+from rad.training.probing import fit_probe, fuse
 
 
 def train(
@@ -35,13 +46,12 @@ def train(
     _note_weaknesses(*splits, settings.retrieval.exclude_speaker and bool(knowledge))
     with owning(folder, KIND):
         recipe = choose_recipe(settings, knowledge)
-        relevant = settings.model_dump(include={"seed", "retrieval", "head", "train"})
+        relevant = settings.model_dump(include={"seed", "retrieval", "head", "probe", "train"})
         start = tuned_head(recipe, settings.head, knowledge)
         pinned = knowledge.manifest.model_dump() if knowledge else None
         identity = identify_run(dict(splits), relevant, recipe.fingerprint, pinned, bool(start))
         if (folder / DESCRIPTION).exists():
-            skipped = skipped_by_same_run(folder, identity, KIND)
-            return Trained(folder, best_epoch(Description.read(folder).history), skipped)
+            return _summary(folder, skipped_by_same_run(folder, identity, KIND))
 
         work = folder / "work"
         recordings = [each for split in splits for each in split.recordings]
@@ -56,6 +66,16 @@ def train(
         build = partial(HeadLearner, settings, examples, start)
         run = Run(build, examples, dev_examples, settings.train, settings.seed, work / identity)
         outcome = train_on_cluster(run, settings.compute)
+        weights, scores = weights_under("head.", outcome.best), outcome.best_dev["scores"].numpy()
+        probed = None
+        if settings.probe.enabled:
+            probe = fit_probe(examples, settings)
+            share, gain, scores = fuse(probe, dev_examples, scores)
+            probe.gain.fill_(gain)
+            weights |= probe.state_dict(prefix="probe.")
+            dev_eer = eer(*dev_examples.by_class(scores))
+            probed = ProbeRecord(neurons=len(probe.mean_A), share=share, dev_eer=dev_eer)
+            note(f"With the probe: dev EER {dev_eer:.2%}")
 
         description = Description(
             fingerprint=recipe.fingerprint,
@@ -63,14 +83,20 @@ def train(
             width=recipe.width,
             head=settings.head,
             retrieval=settings.retrieval,
-            calibration=dev_examples.calibration(outcome.best_dev["scores"].numpy()),
+            calibration=dev_examples.calibration(scores),
             knowledge=KnowledgePin.of(knowledge, folder) if knowledge else None,
             history=outcome.history,
+            probe=probed,
         )
         record_run(folder, settings, dict(splits), skipped, features=str(recipe), identity=identity)
-        write_model(folder, description, weights_under("head.", outcome.best), store.encoder_folder)
+        write_model(folder, description, weights, store.encoder_folder)
         shutil.rmtree(work)
-    return Trained(folder, best_epoch(outcome.history), skipped)
+    return _summary(folder, skipped)
+
+
+def _summary(folder: Path, skipped: list[Skipped]) -> Trained:
+    model = Description.read(folder)
+    return Trained(folder, best_epoch(model.history), model.dev_eer, skipped)
 
 
 def _note_weaknesses(train: Split, dev: Split, excludes_speakers: bool) -> None:

@@ -20,9 +20,12 @@ def variants_of(settings: Settings, depth: int, other_encoder: str | None) -> di
     """Changes to the full detector. They share its tuned encoder wherever they can."""
     name, retrieval = settings.encoder.name, settings.retrieval
     fused = {"name": other_encoder or name, "layers": settings.encoder.layers}
+    no_probe = {"probe": {"enabled": False}}
     variants = {
         "full": Variant({}, name),
         "no-retrieval": Variant({}, name, retrieves=False),
+        "no-probe": Variant(no_probe, name),
+        "no-probe-or-retrieval": Variant(no_probe, name, retrieves=False),
         "no-query": Variant({"head": {"use_query": False}}, name),
         "no-extra-knowledge": Variant({}, name, extra_knowledge=False),
         "not-fine-tuned": Variant({}, None),
@@ -32,6 +35,8 @@ def variants_of(settings: Settings, depth: int, other_encoder: str | None) -> di
         "last-layer": Variant({"encoder": {"keep": [depth]}}, name),
         "fused": Variant({"encoder": {"fuse": [fused]}}, name),
     }
+    if not settings.probe.enabled:
+        del variants["no-probe"], variants["no-probe-or-retrieval"]
     if other_encoder:
         variants["other-encoder"] = Variant({}, other_encoder)
     for speedup in _SPEEDUPS:

@@ -3,6 +3,7 @@ encoder: {name: microsoft/wavlm-large, layers: null}
 features: {speedup: 10}
 retrieval: {top_k: 10, exclude_speaker: false, spoofs: false}
 head: {standardise: false, warm_start: false}
+probe: {enabled: false}
 train: {balance: [], average_epochs: 0}
 finetune: {balance: [], average_epochs: 0}
 augment:

@@ -47,7 +47,7 @@ class Examples(ABC):
 
     def draw(self, rng: np.random.Generator, balance: Sequence[str]) -> Draw:
         """One epoch. Each example comes once, weighted, or with `balance` by its share."""
-        shares = self._shares(["label", *balance])
+        shares = self.shares(balance)
         if balance:
             # Evenly spaced picks keep each example's count within one of its due.
             picks = (rng.random() + np.arange(len(self))) / len(self)
@@ -59,8 +59,9 @@ class Examples(ABC):
             weights = shares[rows] * len(self)
         return Draw(rows, self.is_bonafide[self.owners[rows]], weights.astype(np.float32))
 
-    def _shares(self, facts: Sequence[str]) -> NDArray[np.float64]:
-        """Split a total of one equally by the first fact, each part by the second, and so on."""
+    def shares(self, balance: Sequence[str]) -> NDArray[np.float64]:
+        """Split a total of one equally by label, each part by the first fact, and so on."""
+        facts = ["label", *balance]
         paths = [
             (*(getattr(self.recordings[owner], fact) for fact in facts), example)
             for example, owner in enumerate(self.owners)
@@ -75,8 +76,10 @@ class Examples(ABC):
         means = np.bincount(self.owners, scores) / np.bincount(self.owners)
         return Calibration.fit(means[self.is_bonafide], means[~self.is_bonafide])
 
-    def recording_scores(self, scores: Scores) -> Scores:
-        return recording_scores(scores, self.owners, self.channels)
+    def by_class(self, scores: Scores) -> tuple[Scores, Scores]:
+        """From each example's score, those of the bona fide recordings and of the spoofs."""
+        whole = recording_scores(scores, self.owners, self.channels)
+        return whole[self.is_bonafide], whole[~self.is_bonafide]
 
 
 @dataclass
@@ -91,5 +94,7 @@ class CachedExamples(Examples):
 
     def load(self, parts: Sequence[Rows], device: torch.device) -> Iterator[tuple[Any, ...]]:
         for part in parts:
+            rows = self.rows[part]
             neighbours = self.knowledge.fetch(self.hits, part, device) if self.knowledge else {}
-            yield self.store.short(self.rows[part]).to(device), neighbours
+            short_BLTF, activity_BA = self.store.short(rows), self.store.activity(rows)
+            yield short_BLTF.to(device), neighbours, activity_BA.to(device)

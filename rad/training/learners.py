@@ -18,11 +18,21 @@ from rad.training.examples import CachedExamples
 from rad.training.loop import Learner
 
 _SEGMENTS_FOR_STATISTICS = 128
+# A tuned head already fits the training data, and full steps would only shake it.
+_WARM_RATE = 0.1
 
 
-def build_head(layers: int, width: int, settings: HeadSettings, databases: tuple[str, ...]) -> Head:
+def build_head(
+    layers: int, width: int, settings: HeadSettings, databases: tuple[str, ...], neurons: int = 0
+) -> Head:
     return Head(
-        layers, width, settings.attention_width, databases, settings.use_query, settings.dropout
+        layers,
+        width,
+        settings.attention_width,
+        databases,
+        settings.use_query,
+        settings.dropout,
+        neurons,
     )
 
 
@@ -46,19 +56,24 @@ class HeadLearner(Learner):
         self.dtype = choose_precision(settings.compute.precision, device)
         self.head = build_head(stored.layers, stored.width, settings.head, tuple(examples.hits))
         self.contrast_weight = settings.head.contrastive if SPOOF in examples.hits else 0
+        self.rate = settings.train.learning_rate
         if start:
+            self.rate *= _WARM_RATE if self.head.use_query else 1
             self.head.start_from(start)
         elif settings.head.standardise:
             rows = examples.rows[_some_rows(len(examples))]
             self.head.mfa.standardise_to(examples.store.short(rows))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return [{"params": list(self.parameters()), "lr": self.settings.train.learning_rate}]
+        return [{"params": list(self.parameters()), "lr": self.rate}]
 
-    def forward(self, short_BLTF: Tensor, neighbours: Mapping[str, Neighbours]) -> Judgement:
+    def forward(
+        self, short_BLTF: Tensor, neighbours: Mapping[str, Neighbours], activity_BA: Tensor
+    ) -> Judgement:
         if self.training and (share := self.settings.head.neighbour_dropout):
             neighbours = {label: each.thinned(share) for label, each in neighbours.items()}
-        return self.head(short_BLTF, neighbours, self.dtype if self.training else torch.float32)
+        dtype = self.dtype if self.training else torch.float32
+        return self.head(short_BLTF, neighbours, activity_BA, dtype)
 
 
 class EncoderLearner(Learner):

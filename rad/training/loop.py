@@ -45,7 +45,7 @@ class Learner(nn.Module, ABC):
 
     def losses(self, judgement: Judgement, is_bonafide_B: Tensor) -> Tensor:
         loss = partial(functional.binary_cross_entropy_with_logits, reduction="none")
-        losses_B = loss(judgement.score_B, is_bonafide_B)
+        losses_B = loss(judgement.head_B, is_bonafide_B)
         if judgement.contrast_B is not None:
             losses_B = losses_B + self.contrast_weight * loss(judgement.contrast_B, is_bonafide_B)
         return losses_B
@@ -82,8 +82,7 @@ def fit(run: Run, device: torch.device, on_epoch: Callable[[Epoch], None] | None
         window_scores = worker.score_dev()
         if not (math.isfinite(loss) and np.isfinite(window_scores).all()):
             raise InputError("Training diverged: the loss is not finite. Lower the learning rate.")
-        scores = run.dev.recording_scores(window_scores)
-        classes = scores[run.dev.is_bonafide], scores[~run.dev.is_bonafide]
+        classes = run.dev.by_class(window_scores)
         seconds = time.monotonic() - started
         history.append(Epoch(len(history) + 1, loss, eer(*classes), cllr(*classes), seconds))
         if worker.rank == 0:

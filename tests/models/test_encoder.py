@@ -35,7 +35,7 @@ def test_fp32_matches_transformers(checkpoint, device, frozen):
     encoder = Pretrained.fetch(checkpoint).build().to(device)
     if frozen:
         encoder.freeze(torch.float32)
-    ours = list(encoder(noise(3).to(device), torch.float32))
+    ours = [each.hidden_BNF for each in encoder(noise(3).to(device), torch.float32)]
     theirs = reference_states(checkpoint, noise(3))
     assert len(ours) == len(theirs) == 4
     assert max(map(relative_error, ours, theirs)) < 1e-4
@@ -52,6 +52,17 @@ def test_bf16_features_match_transformers(checkpoint, device, tmp_path):
     assert relative_error(features.short_BLTF[:, :, -1], theirs[:, :, 190:].mean(2)) < 0.05
 
 
+@torch.no_grad()
+def test_activity_is_the_mean_of_transformers_feed_forward_neurons(checkpoint, tmp_path):
+    model, neurons = transformers.AutoModel.from_pretrained(checkpoint).eval(), []
+    for layer in model.encoder.layers:
+        layer.feed_forward.output_dense.register_forward_pre_hook(lambda _, x: neurons.append(x[0]))
+    reference_states(checkpoint, noise(2), model)
+    recipe_of(checkpoint).write(tmp_path)
+    ours = Extractor(tmp_path, "fp32")(noise(2)).activity_BA
+    assert relative_error(ours.float(), torch.cat(neurons, dim=-1).mean(dim=1)) < 1e-3
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_gradients_match_transformers(checkpoint, device):
     def loss(states):
@@ -60,7 +71,7 @@ def test_gradients_match_transformers(checkpoint, device):
 
     pretrained = Pretrained.fetch(checkpoint)
     encoder = pretrained.build().to(device)
-    loss(list(encoder(noise(2, 16000).to(device), torch.float32))).backward()
+    loss([x.hidden_BNF for x in encoder(noise(2, 16000).to(device), torch.float32)]).backward()
     model = transformers.AutoModel.from_pretrained(checkpoint).eval()
     loss(reference_states(checkpoint, noise(2, 16000), model)).backward()
 
@@ -140,7 +151,8 @@ def test_an_encoder_that_cannot_serve_is_an_error(tiny_encoder, tmp_path):
 
 
 def gradients(encoder, dtype=torch.float32, device="cpu"):
-    states = torch.stack(list(encoder.to(device)(noise(2, 16000).to(device), dtype))).cpu()
+    outputs = encoder.to(device)(noise(2, 16000).to(device), dtype)
+    states = torch.stack([each.hidden_BNF for each in outputs]).cpu()
     (
         states * torch.randn(states.shape, generator=torch.Generator().manual_seed(0))
     ).sum().backward()

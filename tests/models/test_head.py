@@ -67,6 +67,14 @@ def test_standardising_removes_each_features_scale_and_offset():
     torch.testing.assert_close(head(shifted, {}), before, atol=1e-2, rtol=0)
 
 
+def test_bf16_training_keeps_features_that_ride_on_a_large_mean():
+    torch.manual_seed(0)
+    head, features = Head(2, 16, 4), (100 + torch.randn(30, 2, 20, 16)).half()
+    head.mfa.standardise_to(features)
+    exact, fast = (head.mfa(features, dtype) for dtype in (torch.float32, torch.bfloat16))
+    assert torch.dist(exact, fast) < 0.05 * exact.norm()
+
+
 def neighbours_of(stored_ULTF, queries):
     slots = torch.arange(len(stored_ULTF))[None, :, None].expand(queries, -1, stored_ULTF.shape[1])
     return Neighbours(stored_ULTF.unbind(dim=1), slots, torch.ones(slots.shape[:2], dtype=bool))
@@ -91,7 +99,7 @@ def test_a_warm_start_begins_with_the_plain_heads_scores():
     plain.mfa.standardise_to(queries)
     retrieving.start_from(plain.state_dict())
     found = {"bonafide": neighbours_of(torch.randn(3, 2, 4, 6), 5)}
-    torch.testing.assert_close(retrieving(queries, found), plain(queries, {}))
+    torch.testing.assert_close(retrieving(queries, found).score_B, plain(queries, {}).score_B)
 
 
 @torch.no_grad()

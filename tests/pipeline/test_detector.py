@@ -12,6 +12,7 @@ from rad.data.scores import read_scores
 from rad.detector.folder import Description
 from rad.detector.scorer import Scorer
 from rad.errors import InputError
+from rad.evaluation.calibration import Calibration
 from rad.evaluation.metrics import cllr
 from rad.training.checkpoints import best_epoch
 from tests.encoders import save_encoder
@@ -55,11 +56,19 @@ def test_scoring_skips_bad_files_and_evaluation_sees_the_gap(
     assert metrics["cllr"] < 1, "better than saying nothing"
 
 
-def test_scoring_sees_what_training_saw(project, settings_with):
-    model = Description.read(project.model)
-    scores = np.array(list(score_here(project.model, project.dev, settings_with()).values()))
+def test_scoring_sees_what_training_saw(project, settings_with, tmp_path):
+    plain = settings_with("probe.enabled=false", "compute.ray=false")
+    rad.train(project.train, project.dev, tmp_path / "model", project.kb, plain)
+    model = Description.read(tmp_path / "model")
+    scores = np.array(list(score_here(tmp_path / "model", project.dev, settings_with()).values()))
     raw = (scores - model.calibration.offset) / model.calibration.scale
     assert cllr(raw[::2], raw[1::2]) == pytest.approx(best_epoch(model.history).dev_cllr, rel=1e-3)
+
+
+def test_head_and_probe_are_calibrated_together(project, settings_with):
+    scores = np.array(list(score_here(project.model, project.dev, settings_with()).values()))
+    assert Description.read(project.model).probe.neurons == 3 * 48
+    assert Calibration.fit(scores[::2], scores[1::2]) == pytest.approx((1, 0), abs=0.01)
 
 
 def test_a_model_moves_and_keeps_its_scores_when_its_base_grows(project, tmp_path, settings_with):

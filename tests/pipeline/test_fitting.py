@@ -128,7 +128,7 @@ def test_an_ablation_shares_its_work_and_resumes(data, settings, tmp_path, monke
     run, calls = ablation._Study.run, []
     monkeypatch.setattr(ablation._Study, "run", lambda *given: calls.append(given) or run(*given))
     rows = {row["variant"]: row for row in ablate(seeds=[0])}
-    assert len(rows) == 13 and len(calls) == 12
+    assert len(rows) == 15 and len(calls) == 14
     assert len(list(tmp_path.glob("table/seed-0/shared/tuned-*"))) == 1
     assert first[0]["eer_deviation"] is not None and rows["full"]["eer_deviation"] is None
     size = {
@@ -147,7 +147,7 @@ def test_an_ablation_shares_its_work_and_resumes(data, settings, tmp_path, monke
 
     rad.score(tmp_path / "table/seed-0/full", data[2], tmp_path / "scores.tsv", settings)
     assert rad.evaluate(tmp_path / "scores.tsv", data[2])["eer"] == rows["full"]["eer"]
-    assert (tmp_path / "table/table.csv").read_text().count("\n") == 14
+    assert (tmp_path / "table/table.csv").read_text().count("\n") == 16
 
 
 def test_a_data_check_finds_leaks_and_shortcuts(fitted, data, settings, tmp_path):
