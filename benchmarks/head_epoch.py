@@ -21,8 +21,8 @@ from rad.pipeline.caching import cache_features, cached_examples
 from rad.pipeline.encoding import choose_recipe
 from rad.pipeline.labelled import Split
 from rad.training.examples import CachedExamples
-from rad.training.learners import HeadLearner
 from rad.training.loop import Run, fit
+from rad.training.stages import HeadLearner
 
 
 class Unshared(KnowledgeBase):

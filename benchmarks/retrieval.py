@@ -6,7 +6,6 @@ CORPUS is a folder with train.csv, dev.csv, eval.csv and extra-bonafide.csv.
 """
 
 import argparse
-import csv
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import rad
-from rad.data.recordings import Recording, read_recordings
+from rad.data.recordings import read_recordings, write_manifest
 from rad.pipeline.labelled import Split
 from rad.pipeline.measuring import measure_cached
 
@@ -28,13 +27,6 @@ VARIANTS = {
     "no-query": {"head": {"use_query": False}},
     "spoof-databases": {"retrieval": {"spoofs": True}},
 }
-
-
-def write_manifest(path: Path, recordings: list[Recording]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([Recording._fields, *recordings])
-    return path
 
 
 def measure_domain(domain: str, options: argparse.Namespace) -> dict[str, list[list[float]]]:

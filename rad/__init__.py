@@ -1,7 +1,8 @@
 """rad-rais tells human speech from deepfakes by comparing it with retrieved recordings."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from rad.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rad.config import Settings, load_settings
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from rad.pipeline.search import search_kb
     from rad.pipeline.training import train
 
-# Loaded on first use: torch and Ray take seconds, and `rad --help` needs neither.
 _HOMES = {
     "InputError": "errors",
     "KnowledgeBase": "knowledge.base",
@@ -56,8 +56,4 @@ __all__ = [
     "train",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rad' has no attribute '{name}'")
-    return getattr(import_module(f"rad.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -51,7 +51,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield draft
         for file in [draft, *draft.rglob("*")]:
             if file.is_file():
-                with file.open("rb+") as written:
+                with file.open("rb") as written:
                     os.fsync(written.fileno())
         draft.replace(path)
     finally:
@@ -65,18 +65,32 @@ def _discard(path: Path) -> None:
 
 
 @contextmanager
-def owning(folder: Path, kind: str) -> Iterator[None]:
+def owning(folder: Path, kind: str, wait: bool = False) -> Iterator[None]:
     """Hold an output folder: one that is new, empty, or was made to hold a `kind`."""
     marker = folder / f".rad-{kind.replace(' ', '-')}"
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not marker.is_dir()):
         raise InputError(f"{folder} exists and is not a {kind}. Choose a new or empty folder.")
     marker.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(marker / "lock").acquire(blocking=False)
+        lock = FileLock(marker / "lock").acquire(blocking=wait)
     except Timeout:
         raise InputError(f"Another run is writing to {folder}. Wait for it to end.") from None
     with lock:
         yield
+
+
+def share_folder(source: Path, target: Path, without: Sequence[str] = ()) -> None:
+    """Copy files that never change, as hard links where the file system allows."""
+
+    def share(file: str, copy: str) -> None:
+        try:
+            os.link(file, copy)
+        except OSError:
+            shutil.copy2(file, copy)
+
+    shutil.rmtree(target, ignore_errors=True)
+    with replacing(target) as draft:
+        shutil.copytree(source, draft, ignore=shutil.ignore_patterns(*without), copy_function=share)
 
 
 def write_json(path: Path, document: dict[str, Any]) -> None:

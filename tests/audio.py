@@ -10,9 +10,9 @@ def tone(seconds, pitch=220.0, rate=16000):
     return 0.3 * np.sin(2 * np.pi * pitch * np.arange(round(seconds * rate)) / rate)
 
 
-def voice(seed, seconds=1.5, spoof=False):
+def voice(seed, seconds=1.5, spoof=False, pitches=(100, 900)):
     rng = np.random.default_rng(seed)
-    samples = sum(tone(seconds, pitch) / 3 for pitch in rng.uniform(100, 900, 3))
+    samples = sum(tone(seconds, pitch) / 3 for pitch in rng.uniform(*pitches, 3))
     return samples + rng.normal(0, 0.15 if spoof else 0.003, len(samples))
 
 
@@ -34,12 +34,12 @@ def write_media(path, samples, codec, rate):
     return path
 
 
-def write_corpus(folder, name, count, first_seed):
+def write_corpus(folder, name, count, first_seed, **voicing):
     """A manifest whose odd rows are spoofs. Every fifth clip has two segments."""
     rows = ["path,label,speaker,attack,domain"]
     for number in range(count):
         spoof = number % 2 == 1
-        samples = voice(first_seed + number, 5 if number % 5 == 0 else 1.5, spoof)
+        samples = voice(first_seed + number, 5 if number % 5 == 0 else 1.5, spoof, **voicing)
         write_wav(folder / name / f"{name}{number}.wav", samples)
         label, attack = ("spoof", "hiss") if spoof else ("bonafide", "-")
         rows.append(f"{name}/{name}{number}.wav,{label},s{number % 3},{attack},d{number // 2 % 2}")

@@ -3,13 +3,17 @@
 from functools import partial
 
 import numpy as np
+import torch
 
-from rad.config import RetrievalSettings, Settings
+from rad.config import HeadSettings, RetrievalSettings, Settings
 from rad.data.recordings import Recording
+from rad.detector.folder import Description, KnowledgePin, ProbeRecord
+from rad.evaluation.calibration import Calibration
 from rad.training.examples import CachedExamples
-from rad.training.learners import HeadLearner
 from rad.training.loop import Run
-from tests.stores import make_base, random_features, segment
+from rad.training.stages import HeadLearner
+from rais.update.model import Model
+from tests.stores import LAYERS, WIDTH, make_base, random_features, segment
 
 
 def make_run(folder, count=41, head=None, **train):
@@ -35,3 +39,20 @@ def make_run(folder, count=41, head=None, **train):
     )
     build = partial(HeadLearner, settings, train_set, None)
     return Run(build, train_set, dev_set, settings.train, 0, folder / "run")
+
+
+def make_model(retrieval):
+    """An untrained detector with a probe, for the features of `make_run`."""
+    description = Description(
+        fingerprint="",
+        layers=LAYERS,
+        width=WIDTH,
+        head=HeadSettings(attention_width=4),
+        retrieval=retrieval,
+        calibration=Calibration(),
+        knowledge=KnowledgePin.model_construct(),
+        history=[],
+        probe=ProbeRecord(neurons=LAYERS * WIDTH, share=0.5, dev_eer=0),
+    )
+    torch.manual_seed(0)
+    return Model(description, description.build_head().state_dict(), None, None, None)

@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 import rad
 from rad.cli import output, tables
-from rad.cli.options import Json, with_settings
+from rad.cli.options import DevData, Json, Model, Out, Seeds, TrainData, with_settings
 from rad.console import note
 
 app = Typer(
@@ -22,14 +22,10 @@ app.add_typer(data_app, name="data")
 
 _DATA = "A manifest, a protocol file, a folder of audio or one audio file."
 Base = Annotated[str, Argument(metavar="KB", help="A knowledge base.")]
-Model = Annotated[str, Argument(metavar="MODEL", help="A model folder.")]
-TrainData = Annotated[str, Option("--train", metavar="DATA", help="Labelled audio to learn from.")]
-DevData = Annotated[str, Option("--dev", metavar="DATA", help="Labelled audio to choose on.")]
 Knowledge = Annotated[
     list[str] | None, Option(metavar="DATA", help="More bona fide audio; may be repeated.")
 ]
 Sets = Annotated[list[str], Argument(metavar="DATA...", help=_DATA)]
-Out = Annotated[str, Option(metavar="FOLDER", help="The folder to make, or to carry on in.")]
 
 
 @app.command()
@@ -159,7 +155,7 @@ def ablate(
     eval: Annotated[str, Option(metavar="DATA", help="Labelled audio to report on.")],
     out: Out,
     knowledge: Knowledge = None,
-    seeds: Annotated[int, Option(min=1, help="How many, counting up from the seed.")] = 3,
+    seeds: Seeds = 3,
     only: Annotated[
         list[str] | None, Option(metavar="VARIANT", help="One row; may be repeated.")
     ] = None,

@@ -1,6 +1,7 @@
 """What the scripts in jobs/ run: a command, with its arguments or those that rad.yaml implies."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from rad.cli import main, reporting_bad_input
@@ -14,6 +15,7 @@ _SAMPLE_JOB = JobSettings(
     train=str(SAMPLE / "train.csv"),
     dev=str(SAMPLE / "dev.csv"),
     eval=str(SAMPLE / "eval.csv"),
+    stream=str(SAMPLE / "stream.yaml"),
     out="runs/sample",
 )
 
@@ -36,24 +38,30 @@ def _status_of(step: list[str]) -> int:
     return 0
 
 
+def implied_job() -> tuple[JobSettings, list[str]]:
+    """What a script with no arguments works on, and the options that give its settings."""
+    if _JOB_FILE.exists():
+        return load_settings(config=_JOB_FILE).job, ["--config", str(_JOB_FILE)]
+    note(
+        f"No arguments and no {_JOB_FILE}: running the demo preset on the bundled sample, "
+        f"into {Path(_SAMPLE_JOB.out).resolve()}."
+    )
+    return _SAMPLE_JOB, ["--preset", "demo"]
+
+
+def required(job: JobSettings, key: str) -> str:
+    if not getattr(job, key):
+        raise InputError(f"{_JOB_FILE} does not say what data to use. Set job.{key} in it.")
+    return str(getattr(job, key))
+
+
 def _implied_steps(command: str) -> list[list[str]]:
     """The command, after each earlier one whose result it needs and does not find."""
-    if _JOB_FILE.exists():
-        job, options = load_settings(config=_JOB_FILE).job, ["--config", str(_JOB_FILE)]
-    else:
-        job, options = _SAMPLE_JOB, ["--preset", "demo"]
-        note(
-            f"No arguments and no {_JOB_FILE}: running the demo preset on the bundled sample, "
-            f"into {Path(job.out).resolve()}."
-        )
+    job, options = implied_job()
+    given = partial(required, job)
     tuned, kb, model, scores = (
         f"{job.out}/{name}" for name in ("tuned", "kb", "model", "scores.tsv")
     )
-
-    def given(key: str) -> str:
-        if not getattr(job, key):
-            raise InputError(f"{_JOB_FILE} does not say what data to use. Set job.{key} in it.")
-        return str(getattr(job, key))
 
     def labelled() -> list[str]:
         return ["--train", given("train"), "--dev", given("dev")]

@@ -1,17 +1,23 @@
 """The options that every command takes."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import rad
 from rad.errors import InputError
 
 Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="A model folder.")]
+TrainData = Annotated[str, Option("--train", metavar="DATA", help="Labelled audio to learn from.")]
+DevData = Annotated[str, Option("--dev", metavar="DATA", help="Labelled audio to choose on.")]
+Out = Annotated[str, Option(metavar="FOLDER", help="The folder to make, or to carry on in.")]
+Seeds = Annotated[int, Option(min=1, help="How many, counting up from the seed.")]
 
 
 def _option(*names: str, **described: Any) -> Any:
@@ -52,9 +58,9 @@ def with_settings(
             pairs = [*(overrides or ()), *([f"encoder.name={encoder}"] if encoder else ())]
             settings = rad.load_settings(preset, config, pairs, default_preset)
             for pair in pairs:
-                if only and pair.strip().partition(".")[0] not in only:
+                if only and re.split(r"[.=]", pair)[0].strip() not in only:
                     raise InputError(
-                        f"{pair} would have no effect here, where only {' and '.join(only)} "
+                        f"{pair} would have no effect here, where only {', '.join(only)} "
                         "settings apply. Set it when you build or train."
                     )
             command(settings=settings, **arguments)

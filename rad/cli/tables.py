@@ -91,16 +91,17 @@ def _shares(by_layer: Sequence[float] | None) -> str:
     return " ".join(f"{share:.0%}" for share in by_layer) if by_layer else "-"
 
 
-def print_ablation(facts: Mapping[str, Any]) -> None:
-    def spread(row: Mapping[str, Any], key: str) -> str:
-        deviation = row[f"{key}_deviation"]
-        return f"{row[key]:.1%}" + ("" if deviation is None else f" ± {100 * deviation:.1f}")
+def with_spread(row: Mapping[str, Any], key: str) -> str:
+    deviation = row[f"{key}_deviation"]
+    return f"{row[key]:.1%}" + ("" if deviation is None else f" ± {100 * deviation:.1f}")
 
+
+def print_ablation(facts: Mapping[str, Any]) -> None:
     rows = (
         [
             row["variant"],
-            spread(row, "eer"),
-            spread(row, "dev_eer"),
+            with_spread(row, "eer"),
+            with_spread(row, "dev_eer"),
             f"{row['epoch_seconds']:.1f}",
             f"{row['kb_feature_bytes'] / 1e6:.0f}",
             _shares(row["same_speaker"]),

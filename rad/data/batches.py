@@ -54,7 +54,7 @@ def decode_batches(
     for recording in recordings:
         clips += 1
         try:
-            cut += _cut(recording)
+            cut += cut_segments(recording)
         except UnreadableAudio as error:
             skipped.append(Skipped(recording.origin, str(error)))
         if len(cut) >= most_segments:
@@ -74,7 +74,8 @@ def load_channels(recording: Recording) -> dict[int, Samples]:
     return {recording.channel: samples[recording.channel]}
 
 
-def _cut(recording: Recording) -> list[tuple[dict[str, Any], Samples]]:
+def cut_segments(recording: Recording) -> list[tuple[dict[str, Any], Samples]]:
+    """Each segment's row, and its samples before they are repeated to fill a window."""
     channels = load_channels(recording)
     status = Path(recording.path).stat()
     shared = {name: getattr(recording, name) for name in (*FACTS, "path", "origin")} | {

@@ -1,16 +1,17 @@
 """DATA, as every command takes it: a manifest, a protocol file, a folder or one audio file."""
 
+import csv
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from rad.data.listings import LABELS, describe_part, read_listing, require_labels, require_unique
 from rad.data.tables import Table
 from rad.errors import InputError, some
-from rad.storage import PathLike, local_path
+from rad.storage import PathLike, local_path, replacing
 
 _LISTING_SUFFIXES = {".csv", ".tsv", ".txt", ".lst"}
 # In a folder, anything else is offered to the decoder, so that no format is silently left out.
@@ -76,6 +77,12 @@ def read_labelled_recordings(data: PathLike) -> list[Recording]:
             "Move them into real/ or fake/, or give a manifest."
         )
     return recordings
+
+
+def write_manifest(path: Path, recordings: Iterable[Recording]) -> Path:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([Recording._fields, *recordings])
+    return path
 
 
 def _from_folder(folder: Path) -> list[Recording]:

@@ -1,7 +1,6 @@
 """The model folder: the head's weights, the encoder, and a description that ties them together."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Self
 
@@ -10,20 +9,26 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from rad.config import HeadSettings, RetrievalSettings
+from rad.data.scores import Scores
 from rad.errors import InputError
 from rad.evaluation.calibration import Calibration
+from rad.evaluation.metrics import eer
 from rad.knowledge.base import KnowledgeBase
 from rad.knowledge.store import MANIFEST, Manifest
 from rad.models.head import Head
-from rad.storage import FORMAT_VERSION, read_versioned, replacing, write_json
+from rad.models.probe import Probe
+from rad.storage import FORMAT_VERSION, read_versioned, replacing, share_folder, write_json
 from rad.training.checkpoints import Epoch, Weights, best_epoch
-from rad.training.learners import build_head
+from rad.training.examples import CachedExamples
+from rad.training.probing import fuse
+from rad.training.stages import build_head
 
 KIND = "model"
 DESCRIPTION = "model.json"
 HEAD = "head.safetensors"
 ENCODER = "encoder"
 KNOWLEDGE = "kb"
+MEMORY = "memory"
 
 
 class KnowledgePin(BaseModel, frozen=True):
@@ -80,14 +85,27 @@ class Description(BaseModel, frozen=True):
     history: list[Epoch]
     probe: ProbeRecord | None = None
 
+    def calibrated(self, probe: Probe | None, dev: CachedExamples, head_scores: Scores) -> Self:
+        """With a calibration from `dev`. This sets the probe's gain too."""
+        scores, record = head_scores, None
+        if probe:
+            share, gain, scores = fuse(probe, dev, head_scores)
+            probe.gain.fill_(gain)
+            dev_eer = eer(*dev.by_class(scores))
+            record = ProbeRecord(neurons=len(probe.mean_A), share=share, dev_eer=dev_eer)
+        return self.model_copy(update={"calibration": dev.calibration(scores), "probe": record})
+
     @property
     def dev_eer(self) -> float:
         return (self.probe or best_epoch(self.history)).dev_eer
 
-    def load_head(self, folder: Path) -> Head:
+    def build_head(self) -> Head:
         databases = self.retrieval.databases if self.knowledge else ()
         neurons = self.probe.neurons if self.probe else 0
-        head = build_head(self.layers, self.width, self.head, databases, neurons)
+        return build_head(self.layers, self.width, self.head, databases, neurons)
+
+    def load_head(self, folder: Path) -> Head:
+        head = self.build_head()
         try:
             head.load_state_dict(read_head(folder))
         except RuntimeError:
@@ -113,9 +131,7 @@ def read_head(folder: Path) -> Weights:
 
 def write_model(folder: Path, description: Description, head: Weights, encoder: Path) -> None:
     """The description goes last: a folder that has it is whole."""
-    shutil.rmtree(folder / ENCODER, ignore_errors=True)
-    with replacing(folder / ENCODER) as draft:
-        shutil.copytree(encoder, draft)
+    share_folder(encoder, folder / ENCODER)
     with replacing(folder / HEAD) as draft:
         save_file(head, draft)
     write_json(folder / DESCRIPTION, description.model_dump())

@@ -8,6 +8,7 @@ from rad.detector.folder import (
     DESCRIPTION,
     ENCODER,
     KIND,
+    MEMORY,
     Description,
     KnowledgePin,
     read_head,
@@ -17,7 +18,7 @@ from rad.errors import InputError
 from rad.knowledge.base import KnowledgeBase
 from rad.models.features import Recipe
 from rad.pipeline.provenance import inherit_runs
-from rad.storage import PathLike, local_path, output_path, owning
+from rad.storage import PathLike, local_path, output_path, owning, share_folder
 
 
 def attach(model: PathLike, kb: PathLike, out: PathLike) -> Path:
@@ -34,6 +35,8 @@ def attach(model: PathLike, kb: PathLike, out: PathLike) -> Path:
         if (folder / DESCRIPTION).exists():
             raise InputError(f"{folder} already holds a model. Choose another --out, or delete it.")
         inherit_runs(source, folder, attached=str(knowledge.folder))
+        if (source / MEMORY).is_dir():
+            share_folder(source / MEMORY, folder / MEMORY)
         attached = description.model_copy(update={"knowledge": KnowledgePin.of(knowledge, folder)})
         write_model(folder, attached, read_head(source), source / ENCODER)
     return folder

@@ -1,15 +1,17 @@
 """Features that are computed once, and then read by every epoch and variant."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from rad.config import ComputeSettings, RetrievalSettings
 from rad.data.recordings import Recording, Skipped
 from rad.knowledge.base import KnowledgeBase
 from rad.knowledge.changes import match_stored
-from rad.knowledge.store import FeatureStore
+from rad.knowledge.store import FeatureStore, Rows
 from rad.models.features import Recipe
 from rad.pipeline.encoding import update_store
 from rad.storage import owning
@@ -18,16 +20,43 @@ from rad.training.examples import CachedExamples
 _QUERIES_AT_ONCE = 4096
 
 
+def cache_folder(parent: Path, recipe: Recipe) -> Path:
+    return parent / f"segments-{recipe.fingerprint[:16]}"
+
+
 def cache_features(
     recordings: Sequence[Recording], recipe: Recipe, parent: Path, compute: ComputeSettings
 ) -> tuple[FeatureStore, list[Skipped]]:
-    folder = parent / f"segments-{recipe.fingerprint[:16]}"
-    with owning(folder, FeatureStore.kind):
+    """Runs that share a cache take turns to add to it."""
+    folder = cache_folder(parent, recipe)
+    with owning(folder, FeatureStore.kind, wait=True):
         distinct = list({each.origin: each for each in recordings}.values())
         store, _, skipped = update_store(
             FeatureStore.open_or_create(folder, recipe), distinct, compute
         )
     return store, skipped
+
+
+def cached_rows(store: FeatureStore, recordings: Sequence[Recording]) -> tuple[Rows, Rows]:
+    """The recordings' rows in the store, and for each row the number of its recording."""
+    rows_of = match_stored(store, recordings, only_unchanged=False)
+    groups = [rows_of[recording.origin] for recording in recordings]
+    owners = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    return np.fromiter(chain(*groups), np.int64), owners
+
+
+def find_neighbours(
+    store: FeatureStore,
+    rows: Rows,
+    queries: pa.Table,
+    knowledge: KnowledgeBase | None,
+    retrieval: RetrievalSettings,
+) -> dict[str, Rows]:
+    if not knowledge:
+        return {}
+    parts = [slice(at, at + _QUERIES_AT_ONCE) for at in range(0, len(rows), _QUERIES_AT_ONCE)]
+    found = [knowledge.retrieve(store.embeddings(rows[p]), queries[p], retrieval) for p in parts]
+    return {label: np.concatenate([each[label] for each in found]) for label in found[0]}
 
 
 def cached_examples(
@@ -36,16 +65,8 @@ def cached_examples(
     knowledge: KnowledgeBase | None,
     retrieval: RetrievalSettings,
 ) -> CachedExamples:
-    rows_of = match_stored(store, recordings, only_unchanged=False)
-    groups = [rows_of[recording.origin] for recording in recordings]
-    rows = np.concatenate(groups)
-    owners = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    hits = {}
-    if knowledge:
-        found = [
-            knowledge.retrieve(store.embeddings(part), store.segments.take(part), retrieval)
-            for part in np.split(rows, range(_QUERIES_AT_ONCE, len(rows), _QUERIES_AT_ONCE))
-        ]
-        hits = {label: np.concatenate([each[label] for each in found]) for label in found[0]}
-    channels = store.segments["channel"].to_numpy()[rows]
+    rows, owners = cached_rows(store, recordings)
+    queries = store.segments.take(rows)
+    hits = find_neighbours(store, rows, queries, knowledge, retrieval)
+    channels = queries["channel"].to_numpy()
     return CachedExamples(recordings, owners, channels, store, rows, knowledge, hits)

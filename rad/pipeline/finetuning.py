@@ -11,9 +11,8 @@ from rad.constants import SAMPLE_RATE
 from rad.data.recordings import Skipped
 from rad.distributed.mapping import ordered_map
 from rad.distributed.training import train_on_cluster
-from rad.errors import InputError
 from rad.knowledge.base import KnowledgeBase
-from rad.models.features import Backbone, Recipe
+from rad.models.features import Recipe
 from rad.pipeline.encoding import fetch_source
 from rad.pipeline.labelled import Split, Trained
 from rad.pipeline.provenance import identify_run, record_run, skipped_by_same_run
@@ -29,8 +28,8 @@ from rad.storage import (
 )
 from rad.training.audio import AudioExamples
 from rad.training.checkpoints import Epoch, Weights, best_epoch, weights_under
-from rad.training.learners import EncoderLearner
 from rad.training.loop import Run
+from rad.training.stages import EncoderLearner, check_tunable, with_tuned_weights
 
 TUNED = "tuned"
 
@@ -49,10 +48,7 @@ def finetune(
     with owning(folder, _KIND):
         source = fetch_source(settings.encoder)
         recipe, head = Recipe([source], settings.features.speedup), settings.head
-        if max(source.layers) < source.pretrained.shape.depth:
-            raise InputError("Fine-tuning needs a transformer layer. Add one to encoder.keep.")
-        if (settings.finetune.freeze_layers or 0) >= source.pretrained.shape.depth:
-            raise InputError("finetune.freeze_layers leaves no layer to tune. Lower it.")
+        check_tunable(recipe, settings.finetune)
         identity = identify_run(
             dict(splits),
             settings.model_dump(include={"seed", "finetune", "augment"}),
@@ -68,9 +64,8 @@ def finetune(
         run, skipped = plan_finetuning(*splits, recipe, settings, work / identity)
         outcome = train_on_cluster(run, settings.compute)
 
-        backbone = Backbone(recipe)
-        backbone.load_state_dict(weights_under("backbone.", outcome.best))
-        tuned = source.pretrained.with_weights_of(backbone.encoders[0])
+        learned = with_tuned_weights(recipe, weights_under("backbone.", outcome.best))
+        tuned = learned.sources[0].pretrained
         tuned.write(folder)
         with replacing(folder / _HEAD) as draft:
             save_file(weights_under("head.", outcome.best), draft)

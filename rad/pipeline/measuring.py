@@ -16,7 +16,7 @@ from rad.models.features import Recipe
 from rad.models.kernels import default_device
 from rad.pipeline.caching import cache_features, cached_examples
 from rad.pipeline.labelled import Split
-from rad.training.loop import score_examples
+from rad.training.learner import score_examples
 
 
 class Measured(NamedTuple):

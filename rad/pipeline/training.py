@@ -12,11 +12,10 @@ from rad.detector.folder import (
     KIND,
     Description,
     KnowledgePin,
-    ProbeRecord,
     write_model,
 )
 from rad.distributed.training import train_on_cluster
-from rad.evaluation.metrics import eer
+from rad.evaluation.calibration import Calibration
 from rad.knowledge.base import KnowledgeBase
 from rad.pipeline.caching import cache_features, cached_examples
 from rad.pipeline.encoding import choose_recipe
@@ -25,9 +24,9 @@ from rad.pipeline.labelled import Split, Trained
 from rad.pipeline.provenance import identify_run, record_run, skipped_by_same_run
 from rad.storage import PathLike, output_path, owning
 from rad.training.checkpoints import best_epoch, weights_under
-from rad.training.learners import HeadLearner
 from rad.training.loop import Run
-from rad.training.probing import fit_probe, fuse
+from rad.training.probing import fit_probe
+from rad.training.stages import HeadLearner
 
 
 def train(
@@ -66,28 +65,21 @@ def train(
         build = partial(HeadLearner, settings, examples, start)
         run = Run(build, examples, dev_examples, settings.train, settings.seed, work / identity)
         outcome = train_on_cluster(run, settings.compute)
-        weights, scores = weights_under("head.", outcome.best), outcome.best_dev["scores"].numpy()
-        probed = None
-        if settings.probe.enabled:
-            probe = fit_probe(examples, settings)
-            share, gain, scores = fuse(probe, dev_examples, scores)
-            probe.gain.fill_(gain)
-            weights |= probe.state_dict(prefix="probe.")
-            dev_eer = eer(*dev_examples.by_class(scores))
-            probed = ProbeRecord(neurons=len(probe.mean_A), share=share, dev_eer=dev_eer)
-            note(f"With the probe: dev EER {dev_eer:.2%}")
-
+        probe = fit_probe(examples, settings) if settings.probe.enabled else None
         description = Description(
             fingerprint=recipe.fingerprint,
             layers=recipe.layers,
             width=recipe.width,
             head=settings.head,
             retrieval=settings.retrieval,
-            calibration=dev_examples.calibration(scores),
+            calibration=Calibration(),
             knowledge=KnowledgePin.of(knowledge, folder) if knowledge else None,
             history=outcome.history,
-            probe=probed,
-        )
+        ).calibrated(probe, dev_examples, outcome.best_dev["scores"].numpy())
+        weights = weights_under("head.", outcome.best)
+        if probe:
+            weights |= probe.state_dict(prefix="probe.")
+            note(f"With the probe: dev EER {description.dev_eer:.2%}")
         record_run(folder, settings, dict(splits), skipped, features=str(recipe), identity=identity)
         write_model(folder, description, weights, store.encoder_folder)
         shutil.rmtree(work)

@@ -57,11 +57,12 @@ class AudioExamples(Examples):
 
     def draw(self, rng: np.random.Generator, balance: Sequence[str]) -> Draw:
         """Some spoofs give their place to a vocoded bona fide clip, numbered from len(self) up."""
-        rows, is_bonafide, weights = super().draw(rng, balance)
+        drawn = super().draw(rng, balance)
+        rows, is_bonafide = drawn.rows, drawn.is_bonafide
         if self.augment and self.augment.vocode:
             swapped = ~is_bonafide & (rng.random(len(rows)) < self.augment.vocode)
             rows[swapped] = len(self) + rng.choice(rows[is_bonafide], swapped.sum())
-        return Draw(rows, is_bonafide, weights)
+        return drawn
 
     def load(self, parts: Sequence[Rows], device: torch.device) -> Iterator[tuple[Any, ...]]:
         orders = [

@@ -24,10 +24,14 @@ class Draw(NamedTuple):
     rows: Rows
     is_bonafide: NDArray[np.bool_]
     weights: NDArray[np.float32]
+    replayed: NDArray[np.bool_]
+    """Which come from a buffer of earlier data."""
 
 
 @dataclass
-class Examples(ABC):
+class Labelled:
+    """Which recording each example is cut from, and so its label."""
+
     recordings: Sequence[Recording]
     owners: Rows
     """Each example's recording, in rising order."""
@@ -36,9 +40,10 @@ class Examples(ABC):
     def __len__(self) -> int:
         return len(self.owners)
 
-    @abstractmethod
-    def load(self, parts: Sequence[Rows], device: torch.device) -> Iterator[tuple[Any, ...]]:
-        """The model's arguments for each part in turn. Knowing them all lets it read ahead."""
+    @property
+    def per_epoch(self) -> int:
+        """How many examples `draw` gives."""
+        return len(self)
 
     @property
     def is_bonafide(self) -> NDArray[np.bool_]:
@@ -57,7 +62,8 @@ class Examples(ABC):
         else:
             rows = rng.permutation(len(self))
             weights = shares[rows] * len(self)
-        return Draw(rows, self.is_bonafide[self.owners[rows]], weights.astype(np.float32))
+        labels = self.is_bonafide[self.owners[rows]]
+        return Draw(rows, labels, weights.astype(np.float32), np.zeros_like(labels))
 
     def shares(self, balance: Sequence[str]) -> NDArray[np.float64]:
         """Split a total of one equally by label, each part by the first fact, and so on."""
@@ -80,6 +86,12 @@ class Examples(ABC):
         """From each example's score, those of the bona fide recordings and of the spoofs."""
         whole = recording_scores(scores, self.owners, self.channels)
         return whole[self.is_bonafide], whole[~self.is_bonafide]
+
+
+class Examples(Labelled, ABC):
+    @abstractmethod
+    def load(self, parts: Sequence[Rows], device: torch.device) -> Iterator[tuple[Any, ...]]:
+        """The model's arguments for each part in turn. Knowing them all lets it read ahead."""
 
 
 @dataclass

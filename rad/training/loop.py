@@ -3,26 +3,21 @@
 import copy
 import math
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, distributed, nn
-from torch.nn import functional
+from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from rad.config import TrainSettings
 from rad.data.scores import Scores
 from rad.errors import InputError
 from rad.evaluation.metrics import cllr, eer
-from rad.knowledge.store import Rows
-from rad.models.head import Judgement
 from rad.training.checkpoints import (
     Checkpoint,
     Epoch,
@@ -31,24 +26,8 @@ from rad.training.checkpoints import (
     read_history,
     restore_optimizer,
 )
-from rad.training.examples import Examples
-
-
-class Learner(nn.Module, ABC):
-    """A model as the loop sees it: called on an example's arguments, it gives a `Judgement`."""
-
-    contrast_weight: float = 0
-
-    @abstractmethod
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """For the optimizer, each with its peak step size."""
-
-    def losses(self, judgement: Judgement, is_bonafide_B: Tensor) -> Tensor:
-        loss = partial(functional.binary_cross_entropy_with_logits, reduction="none")
-        losses_B = loss(judgement.head_B, is_bonafide_B)
-        if judgement.contrast_B is not None:
-            losses_B = losses_B + self.contrast_weight * loss(judgement.contrast_B, is_bonafide_B)
-        return losses_B
+from rad.training.examples import Draw, Examples
+from rad.training.learner import Learner, Step, score_examples
 
 
 @dataclass(frozen=True)
@@ -101,16 +80,6 @@ def step_size_factor(step: int, steps: int, settings: TrainSettings) -> float:
     return (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2 if settings.decay else 1
 
 
-@torch.no_grad()
-def score_examples(
-    model: nn.Module, examples: Examples, rows: Rows, batch_size: int, device: torch.device
-) -> Scores:
-    model.eval()
-    parts = [rows[start : start + batch_size] for start in range(0, len(rows), batch_size)]
-    scores = [model(*each).score_B.cpu().numpy() for each in examples.load(parts, device)]
-    return np.concatenate([np.empty(0), *scores])
-
-
 class _Worker:
     def __init__(self, run: Run, device: torch.device) -> None:
         self.run, self.device = run, device
@@ -126,7 +95,7 @@ class _Worker:
         self.optimizer = torch.optim.AdamW(
             groups, weight_decay=run.settings.weight_decay, fused=True
         )
-        self.steps_per_epoch = math.ceil(len(run.train) / run.settings.batch_size)
+        self.steps_per_epoch = math.ceil(run.train.per_epoch / run.settings.batch_size)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Tensor], dict[str, Tensor]]:
         average = {} if self.judged is self.model else self.judged.state_dict()
@@ -142,33 +111,35 @@ class _Worker:
         run, passes = self.run, self.run.settings.accumulation
         drawn = run.train.draw(np.random.default_rng([run.seed, epoch]), run.settings.balance)
         torch.manual_seed(np.random.default_rng([run.seed, epoch, self.rank]).integers(2**62))
-        batches = np.array_split(np.arange(len(run.train)), self.steps_per_epoch)
+        batches = np.array_split(np.arange(run.train.per_epoch), self.steps_per_epoch)
         parts = [
             # Every worker must join every update, so one with no share takes the weightless extra.
-            part if len(part) else np.array([len(run.train)])
+            part if len(part) else np.array([run.train.per_epoch])
             for batch in batches
             for part in np.array_split(batch, self.workers * passes)[self.rank :: self.workers]
         ]
-        rows, labels, weights = (np.append(column, column[0]) for column in drawn)
+        rows, labels, weights, replayed = (np.append(column, column[0]) for column in drawn)
         weights[-1] = 0
         loaded = run.train.load([rows[part] for part in parts], self.device)
         self.model.train()
         total = torch.zeros((), device=self.device)
         for number, (part, arguments) in enumerate(zip(parts, loaded, strict=True)):
-            step, done = divmod(number, passes)
+            update, done = divmod(number, passes)
             is_last = done == passes - 1
-            label_B, weight_B = torch.tensor(np.stack([labels[part], weights[part]])).to(
-                self.device
-            )
+            columns = np.stack([labels[part], weights[part], replayed[part]])
+            label_B, weight_B, replayed_B = torch.tensor(columns).to(self.device)
+            batch = Draw._make(column[batches[update]] for column in drawn)
+            step = Step(arguments, label_B, replayed_B, batch)
             with nullcontext() if is_last or not self.parallel else self.parallel.no_sync():
                 judgement = (self.parallel or self.model)(*arguments)
-                loss = self.model.losses(judgement, label_B) @ weight_B
+                loss = self.model.losses(judgement, step) @ weight_B
                 # DDP averages over workers, where the batch's loss is their sum.
-                (loss * self.workers / len(batches[step])).backward()
+                (loss * self.workers / len(batch.rows)).backward()
             total += loss.detach()
             if is_last:
-                self._update(epoch * self.steps_per_epoch + step)
-        return sum(self._gather(total.item())) / len(run.train)
+                self.model.before_update(batch)
+                self._update(epoch * self.steps_per_epoch + update)
+        return sum(self._gather(total.item())) / run.train.per_epoch
 
     def _update(self, step: int) -> None:
         settings = self.run.settings

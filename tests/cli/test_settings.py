@@ -50,7 +50,7 @@ def test_every_setting_is_documented():
 
 
 def test_help_and_evaluation_load_no_heavy_library():
-    code = "import sys, rad.cli, rad.pipeline.evaluation; print(*sys.modules)"
+    code = "import sys, rais.cli, rad.cli, rad.pipeline.evaluation; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "rad.cli" in loaded and not {"torch", "ray", "transformers"} & set(loaded)
 

@@ -1,11 +1,7 @@
-"""Settings: the defaults, then a preset, then a file, then `key=value` pairs."""
+"""Every setting, with its default and its meaning."""
 
-import difflib
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -13,14 +9,9 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
 )
 
 from rad.constants import BONAFIDE, SPOOF
-from rad.errors import InputError
-from rad.storage import PathLike
-
-PRESETS = Path(__file__).parent / "presets"
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -132,6 +123,45 @@ class FinetuneSettings(TrainSettings):
     """Recompute activations in the backward pass, to save memory."""
 
 
+class RaisSettings(TrainSettings):
+    epochs: PositiveInt = 10
+    """The most epochs for each experience."""
+    patience: PositiveInt = 3
+    """Stop after this many epochs without a better dev EER."""
+    batch_size: PositiveInt = 32
+    """New segments per update, over all workers. Replay adds as many from the buffer."""
+    learning_rate: PositiveFloat = 1e-4
+    """Adam's step size for the head."""
+    probe_rate: PositiveFloat = 1.0
+    """Adam's step size for the probe, times its number of neurons."""
+    tune_encoder: bool = False
+    """The encoder learns too, with the crops and frozen parts of `finetune`, and `augment`."""
+    encoder_learning_rate: PositiveFloat = 1e-5
+    """Adam's step size for the encoder."""
+    strategy: str = "rais"
+    """RAIS, or one of its baselines."""
+    buffer_size: PositiveInt = 512
+    """|M|: the segments that are kept for replay."""
+    kept_dev: NonNegativeInt = 64
+    """Dev segments that are kept besides, to stop and calibrate later updates."""
+    aux_labels: int = Field(default=90, ge=2, le=10_000, multiple_of=2)
+    """K: auxiliary labels, half for each class."""
+    spoof_share: float = Field(default=0.8, gt=0, lt=1)
+    """r: the share of the buffer that spoofs get."""
+    shrink: Literal["order", "importance"] = "order"
+    """An old experience keeps its class ratio and labels, or only its most important clips."""
+    grow_knowledge: bool = True
+    """Each experience's training clips join the model's knowledge base."""
+    keep_human_audio: bool = True
+    """If false, the new model holds no bona fide audio, in its buffer or its knowledge base."""
+    ewc_weight: PositiveFloat = 100.0
+    """The strength of EWC's penalty."""
+    distillation: PositiveFloat = 1.0
+    """The weight of distillation in LwF and RAWM."""
+    leeway: float = Field(default=0.1, ge=0)
+    """m: how freely RAWM and RWM move along earlier inputs."""
+
+
 class AugmentSettings(Section):
     """The probability of each change to a fine-tuning crop."""
 
@@ -185,8 +215,10 @@ class JobSettings(Section):
     """Data to score."""
     knowledge: list[str] = []
     """Bona fide data for the knowledge base, besides the training data's."""
+    stream: str | None = None
+    """The stream file on which to compare strategies."""
     out: str = "runs"
-    """The folder that gets `tuned`, `kb`, `model` and `scores.tsv`."""
+    """The folder that gets `tuned`, `kb`, `model`, `scores.tsv` and `comparison`."""
 
 
 class Settings(Section):
@@ -200,6 +232,7 @@ class Settings(Section):
     probe: ProbeSettings = ProbeSettings()
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    rais: RaisSettings = RaisSettings()
     augment: AugmentSettings = AugmentSettings()
     compute: ComputeSettings = ComputeSettings()
     job: JobSettings = JobSettings()
@@ -210,84 +243,3 @@ class Settings(Section):
         for name, change in sections.items():
             values[name] = values.get(name, {}) | change if isinstance(change, dict) else change
         return self.model_validate(values)
-
-
-def load_settings(
-    preset: str | None = None,
-    config: PathLike | None = None,
-    overrides: Sequence[str] = (),
-    default_preset: str | None = None,
-) -> Settings:
-    """Resolve settings as the command line does. A file may name its preset under `preset`."""
-    from_file = _read_yaml(Path(config)) if config else {}
-    named = from_file.pop("preset", default_preset)
-    values = _read_preset(str(preset or named)) if preset or named else {}
-    values |= from_file
-    values |= dict(map(_parse_override, overrides))
-
-    known = dict(described_keys())
-    nested: dict[str, Any] = {}
-    for key, value in values.items():
-        if key not in known:
-            raise InputError(f"There is no setting {key}. Did you mean {_nearest(key, [*known])}?")
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    try:
-        return Settings.model_validate(nested)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{key} cannot be {fault['input']!r}. {fault['msg']}.") from None
-
-
-def described_keys(
-    section: type[Section] = Settings, prefix: str = ""
-) -> Iterator[tuple[str, Any]]:
-    """Each dotted key, with its pydantic field."""
-    for name, field in section.model_fields.items():
-        if isinstance(field.default, Section):
-            yield from described_keys(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name, field
-
-
-def _nearest(key: str, known: list[str]) -> str:
-    same_name = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
-    return difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)[0]
-
-
-def _read_preset(name: str) -> dict[str, Any]:
-    presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
-    if name.lower() not in presets:
-        raise InputError(f"There is no preset {name}. Choose one of {', '.join(presets)}.")
-    return _read_yaml(presets[name.lower()])
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    """A settings file, by dotted key."""
-    try:
-        document = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the settings in {path}: {error}") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path} must hold YAML keys and values, such as 'seed: 1'.")
-    values: dict[str, Any] = {}
-    for key, value in document.items():
-        if isinstance(value, dict):
-            values |= {f"{key}.{name}": inner for name, inner in value.items()}
-        elif value is not None or key not in Settings.model_fields:
-            values[str(key)] = value
-    return values
-
-
-def _parse_override(override: str) -> tuple[str, Any]:
-    key, equals, text = (part.strip() for part in override.partition("="))
-    if not equals:
-        raise InputError(f"--set {override} has no value. Write it as key=value.")
-    # Anything else stays text for pydantic to convert, so that a path is never read as YAML.
-    if text != "null" and not text.startswith("["):
-        return key, text
-    try:
-        return key, yaml.safe_load(text)
-    except yaml.YAMLError:
-        raise InputError(f"--set {override} is not a list. Write one as [a, b].") from None

@@ -1,0 +1,1 @@
+"""`rais compare`: strategies and seeds over a stream of experiences."""

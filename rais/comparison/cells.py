@@ -1,0 +1,158 @@
+"""The runs of a comparison. Each leaves a result for every experience, and resumes from those."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rad.config import Settings
+from rad.data.recordings import Recording, nothing_readable, read_recordings, write_manifest
+from rad.detector.folder import DESCRIPTION, MEMORY, Description
+from rad.pipeline.finetuning import finetune
+from rad.pipeline.fitting import fit
+from rad.pipeline.knowledge import build_kb
+from rad.pipeline.training import train
+from rad.storage import folder_bytes, read_json, share_folder, write_json
+from rais.comparison.labels import describe_labels
+from rais.comparison.stream import SPLITS, Stream
+from rais.pipeline.learning import learn
+from rais.pipeline.remembering import remember
+from rais.strategies import choose_strategy
+from rais.update.features import Workspace
+from rais.update.measuring import measure_sets
+from rais.update.model import Model
+
+
+@dataclass(frozen=True)
+class Study:
+    """The files that all runs share."""
+
+    folder: Path
+    experiences: int
+    retrieval: bool
+    finetune: bool
+    knowledge: list[Path]
+
+    @classmethod
+    def lay_out(cls, stream: Stream, folder: Path) -> "Study":
+        study = cls(folder, len(stream.names), stream.retrieval, stream.finetune, stream.knowledge)
+        for number, data in enumerate(stream.data):
+            for split in SPLITS:
+                write_manifest(study.data(split, number), data[split])
+                so_far = {r.origin: r for each in stream.data[: number + 1] for r in each[split]}
+                write_manifest(study.data(split, number, joined=True), so_far.values())
+        return study
+
+    def data(self, split: str, number: int, joined: bool = False) -> Path:
+        return self.folder / "data" / f"{'0-to-' * joined}{number}.{split}.csv"
+
+    def base(self, number: int) -> Path:
+        """With the pretrained encoder: the knowledge of all experiences up to this one."""
+        return self.folder / "knowledge" / str(number)
+
+    def build_bases(self, count: int, settings: Settings) -> None:
+        for number in range(count):
+            if number and not self.base(number).exists():
+                share_folder(self.base(number - 1), self.base(number), without=["lock"])
+            build_kb(self.data("train", number), self.base(number), settings, self.knowledge)
+
+    def train_afresh(self, number: int, out: Path, settings: Settings) -> None:
+        """A new model of all experiences up to this one, as `rad` would make it."""
+        data = self.data("train", number, joined=True), self.data("dev", number, joined=True)
+        if self.finetune and self.retrieval:
+            fit(*data, out, self.knowledge, settings)
+            return
+        if self.finetune:
+            tuned = finetune(*data, out.with_name(f"{out.name}-tuned"), settings).folder
+            settings = settings.changed(encoder={"name": str(tuned)})
+        train(*data, out, self.base(number) if self.retrieval else None, settings)
+
+    def first_model(self, seed: int) -> Path:
+        return self.folder / f"seed-{seed}" / "first"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One strategy with one seed."""
+
+    study: Study
+    settings: Settings
+
+    @property
+    def folder(self) -> Path:
+        return self.study.first_model(self.settings.seed).with_name(self.settings.rais.strategy)
+
+    def results(self) -> list[dict[str, Any]]:
+        files = (self.folder / f"{number}.json" for number in range(self.study.experiences))
+        return [read_json(file) for file in files if file.exists()]
+
+    def train_first(self) -> None:
+        self.study.train_afresh(0, self.study.first_model(self.settings.seed), self.settings)
+
+    def run(self) -> None:
+        settings, results = self.settings, self.results()
+        if self.study.finetune or settings.rais.tune_encoder:
+            # No other run has a use for the features of this one's encoders.
+            settings = settings.changed(compute={"cache": str(self.folder / "cache")})
+        for number in range(len(results), self.study.experiences):
+            started = time.monotonic()
+            model, kept_bytes, labelled = self._advance(number, settings)
+            cost = {"seconds": time.monotonic() - started, "memory_bytes": kept_bytes}
+            result = self._measure(Model.read(model), number, settings) | cost
+            result["labels"] = describe_labels(labelled) if labelled else []
+            write_json(self.folder / f"{number}.json", result)
+            for outdated in (f"model-{number - 1}", f"model-{number}-tuned"):
+                shutil.rmtree(self.folder / outdated, ignore_errors=True)
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)
+
+    def _advance(self, number: int, settings: Settings) -> tuple[Path, int, pa.Table | None]:
+        """The model after an experience, the bytes that it keeps, and its auxiliary labels."""
+        study, strategy = self.study, choose_strategy(settings.rais)
+        first, out = study.first_model(settings.seed), self.folder / f"model-{number}"
+        if not strategy.lessons(1):
+            return first, 0, None
+        if 0 in strategy.lessons(1):
+            if number:
+                study.train_afresh(number, out, settings)
+            files = {each.path for each in read_recordings(study.data("train", number, True))}
+            audio = sum(Path(each).stat().st_size for each in files if Path(each).is_file())
+            return out if number else first, audio + _growth(first, out if number else first), None
+
+        if (out / DESCRIPTION).exists():
+            # It was stopped before its labels were saved, and a model does not keep them all.
+            shutil.rmtree(out)
+        data = study.data("train", number), study.data("dev", number)
+        if number:
+            labelled = learn(self.folder / f"model-{number - 1}", *data, out, settings).labelled
+        else:
+            labelled = remember(first, data[0], out, data[1], settings).labelled
+        return out, folder_bytes(out / MEMORY) + _growth(first, out), labelled
+
+    def _measure(self, model: Model, number: int, settings: Settings) -> dict[str, Any]:
+        """The EER on each experience so far."""
+        found: dict[str, Any] = {}
+        sets: dict[str, dict[str, list[Recording]]] = {
+            split: {str(n): read_recordings(self.study.data(split, n)) for n in range(number + 1)}
+            for split in ("dev", "eval")
+        }
+        recordings = [r for each in sets.values() for r in chain(*each.values())]
+        encoded = Workspace(self.folder, settings.compute).encode(model.recipe, recordings)
+        for split, by_number in sets.items():
+            eers = measure_sets(model, encoded, by_number)
+            if len(eers) < len(by_number):
+                raise nothing_readable(encoded.skipped)
+            found[split] = list(eers.values())
+        return found
+
+
+def _growth(first: Path, later: Path) -> int:
+    """The bytes by which a knowledge base has grown."""
+    before, after = (Description.read(each).knowledge for each in (first, later))
+    if not (before and after):
+        return 0
+    grown = folder_bytes(after.open(later).shards_folder)
+    return max(grown - folder_bytes(before.open(first).shards_folder), 0)

@@ -1,0 +1,60 @@
+"""`rais remember`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from rad.config import Settings
+from rad.console import note
+from rad.data.recordings import Skipped
+from rad.detector.folder import KIND, KNOWLEDGE
+from rad.pipeline.provenance import skipped_by_same_run
+from rad.storage import PathLike
+from rais.memory.folder import Memory
+from rais.pipeline.succession import Succession
+from rais.update.features import Encoded
+from rais.update.knowledge import carry_over
+from rais.update.lesson import Lesson
+from rais.update.memorising import Memorised, memorise
+
+
+class Remembered(NamedTuple):
+    folder: Path
+    skipped: list[Skipped]
+    labelled: pa.Table | None
+    """Each candidate for the buffer with its auxiliary label; None if it was done before."""
+
+
+def remember(
+    model: PathLike,
+    train: PathLike,
+    out: PathLike,
+    dev: PathLike | None = None,
+    settings: Settings | None = None,
+) -> Remembered:
+    """Copy a model, and fill its first buffer from the data that it was trained on."""
+    step = Succession.open(model, out, settings)
+    if not dev and (recorded := step.recorded_lesson()):
+        dev = recorded.experience.dev
+    lesson = Lesson.read(train, dev)
+    identity = step.identify(lesson, "remember")
+    with step.writing() as is_finished:
+        if is_finished:
+            return Remembered(step.folder, skipped_by_same_run(step.folder, identity, KIND), None)
+        if not dev:
+            note("No dev clips are kept, so later dev data needs both classes. --dev keeps some.")
+        (memory, labelled), encoded = first_memory(step, lesson)
+        copy = step.model
+        if copy.knowledge:
+            own = carry_over(copy.knowledge, step.folder / KNOWLEDGE, encoded, step.settings.rais)
+            copy = replace(copy, knowledge=own)
+        step.finish(copy, memory, lesson, encoded.skipped, identity=identity)
+    return Remembered(step.folder, encoded.skipped, labelled)
+
+
+def first_memory(step: Succession, lesson: Lesson) -> tuple[Memorised, Encoded]:
+    encoded = step.workspace.encode(step.model.recipe, lesson.train + lesson.dev)
+    empty, lesson = Memory(step.settings.rais.strategy), lesson.without(encoded.skipped)
+    return memorise(step.model, empty, lesson, encoded, step.settings, step.workspace), encoded

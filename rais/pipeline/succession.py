@@ -1,0 +1,99 @@
+"""What `rais learn` and `rais remember` share: a new model folder that is made from an old one."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from rad.config import Settings
+from rad.data.recordings import Skipped
+from rad.detector.folder import DESCRIPTION, HEAD, KIND, MEMORY
+from rad.errors import InputError
+from rad.pipeline.provenance import (
+    data_fingerprint,
+    identify_run,
+    inherit_runs,
+    read_runs,
+    record_run,
+)
+from rad.storage import PathLike, file_digest, local_path, output_path, owning
+from rais.memory.folder import Memory
+from rais.strategies import choose_strategy
+from rais.update.features import Workspace
+from rais.update.lesson import Lesson
+from rais.update.model import Model
+
+SECTIONS = ["seed", "rais", "finetune", "augment"]
+"""The settings that bear on an update. A model passes them on to the next."""
+
+
+@dataclass(frozen=True)
+class Succession:
+    source: Path
+    folder: Path
+    model: Model
+    settings: Settings
+
+    @classmethod
+    def open(cls, model: PathLike, out: PathLike, settings: Settings | None) -> Self:
+        source, folder, given = local_path(model), output_path(out), settings or Settings()
+        if folder.is_relative_to(source):
+            raise InputError(f"{folder} would change the model {source}. Choose another --out.")
+        opened = Model.read(source)
+        records = [run["settings"] for run in read_runs(source) if "settings" in run] or [{}]
+        inherited = Settings().changed(**{k: v for k, v in records[-1].items() if k in SECTIONS})
+        settings = inherited.changed(**given.model_dump(exclude_unset=True))
+        if choose_strategy(settings.rais).lessons(1) != range(1, 2):
+            raise InputError(
+                f"{settings.rais.strategy} is a bound to compare with, not a way to update a "
+                "model. Use it in rais compare."
+            )
+        return cls(source, folder, opened, settings)
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder / "work", self.settings.compute)
+
+    def identify(self, lesson: Lesson, command: str) -> str:
+        files = [self.source / DESCRIPTION, self.source / HEAD, *self.source.glob(f"{MEMORY}/*")]
+        relevant = self.settings.model_dump(include=set(SECTIONS))
+        return identify_run(lesson.data, command, relevant, sorted(map(file_digest, files)))
+
+    def recorded_lesson(self) -> Lesson | None:
+        """What `rad train` was given, if the training data is still as it was."""
+        runs = [run["data"] for run in read_runs(self.source) if "data" in run]
+        if not runs:
+            return None
+        # One data set may have served as both.
+        train, dev = [*runs[0], *runs[0]][:2]
+        for names in ((train, dev), (train, None)):
+            try:
+                lesson = Lesson.read(*names)
+            except InputError:
+                continue
+            found = {name: data_fingerprint(each) for name, each in lesson.data.items()}
+            if all(runs[0][name]["fingerprint"] == each for name, each in found.items()):
+                return lesson
+        return None
+
+    @contextmanager
+    def writing(self) -> Iterator[bool]:
+        """Hold the new folder. Yields whether it is finished already."""
+        with owning(self.folder, KIND):
+            yield (self.folder / DESCRIPTION).exists()
+            shutil.rmtree(self.workspace.folder, ignore_errors=True)
+
+    def finish(
+        self,
+        model: Model,
+        memory: Memory,
+        lesson: Lesson,
+        skipped: Sequence[Skipped],
+        **record: object,
+    ) -> None:
+        memory.write(self.folder)
+        inherit_runs(self.source, self.folder)
+        record_run(self.folder, self.settings, lesson.data, skipped, **record)
+        model.write(self.folder)

@@ -1,0 +1,1 @@
+"""Which clips a buffer keeps. It knows nothing of files or detectors."""

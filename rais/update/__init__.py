@@ -1,0 +1,1 @@
+"""The steps that take a model through one experience."""

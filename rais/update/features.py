@@ -1,0 +1,86 @@
+"""Recordings and stored clips, side by side in one feature cache."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from rad.config import ComputeSettings
+from rad.data.batches import FACTS, SEGMENT_SCHEMA
+from rad.data.recordings import Recording, Skipped
+from rad.errors import InputError
+from rad.knowledge.store import MANIFEST, FeatureStore, Rows
+from rad.models.features import Recipe
+from rad.pipeline.caching import cache_features, cache_folder, cached_rows, find_neighbours
+from rad.storage import output_path
+from rad.training.examples import CachedExamples
+from rais.memory.clips import CLIP_SCHEMA, is_among, unpack
+from rais.update.model import Model
+
+NO_CLIPS = CLIP_SCHEMA.empty_table()
+
+
+@dataclass(frozen=True)
+class Encoded:
+    store: FeatureStore
+    skipped: list[Skipped]
+
+    def readable(self, recordings: Sequence[Recording]) -> list[Recording]:
+        unread = {each.path for each in self.skipped}
+        return [each for each in recordings if each.origin not in unread]
+
+    def rows_of(self, segments: pa.Table) -> Rows:
+        """Found by their samples, wherever those were read from."""
+        try:
+            digests = segments["segment_digest"].to_pylist()
+            return np.array([self._row_by_digest[each] for each in digests], np.int64)
+        except KeyError:
+            raise InputError("The model's stored audio is damaged. Restore the model.") from None
+
+    @cached_property
+    def _row_by_digest(self) -> dict[str, int]:
+        digests = self.store.segments["segment_digest"].to_pylist()
+        return {digest: row for row, digest in enumerate(digests)}
+
+    def segments(self, recordings: Sequence[Recording]) -> pa.Table:
+        return self.store.segments.take(cached_rows(self.store, self.readable(recordings))[0])
+
+    def examples(
+        self, model: Model, recordings: Sequence[Recording], clips: pa.Table = NO_CLIPS
+    ) -> CachedExamples:
+        """The readable recordings' segments, followed by the clips."""
+        recordings = self.readable(recordings)
+        rows, owners = cached_rows(self.store, recordings)
+        # A clip asks under its first name, so that it still cannot retrieve its own recording.
+        queries = [self.store.segments.take(rows), clips.select(SEGMENT_SCHEMA.names)]
+        segments, rows = pa.concat_tables(queries), np.append(rows, self.rows_of(clips))
+        owners = np.append(owners, len(recordings) + np.arange(len(clips)))
+        recordings += [Recording(**each) for each in clips.select([*FACTS, "path"]).to_pylist()]
+        knowledge, retrieval = model.knowledge, model.description.retrieval
+        hits = find_neighbours(self.store, rows, segments, knowledge, retrieval)
+        channels = segments["channel"].to_numpy()
+        return CachedExamples(recordings, owners, channels, self.store, rows, knowledge, hits)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    """For what a run needs only until it ends."""
+    compute: ComputeSettings
+
+    @property
+    def audio(self) -> Path:
+        return self.folder / "audio"
+
+    def encode(
+        self, recipe: Recipe, recordings: Sequence[Recording], clips: Iterable[pa.Table] = ()
+    ) -> Encoded:
+        cache = output_path(self.compute.cache or self.folder)
+        folder, known = cache_folder(cache, recipe), NO_CLIPS
+        if (folder / MANIFEST).exists():
+            known = FeatureStore.open(folder).segments
+        files = [r for x in clips for r in unpack(x.filter(~is_among(x, known)), self.audio)]
+        return Encoded(*cache_features([*recordings, *files], recipe, cache, self.compute))

@@ -1,0 +1,103 @@
+"""A new model's own knowledge base: the old one, grown, and encoded again if need be."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rad.config import RaisSettings
+from rad.constants import BONAFIDE
+from rad.data.batches import SEGMENT_SCHEMA, SegmentBatch
+from rad.data.recordings import Recording
+from rad.knowledge.base import KnowledgeBase
+from rad.knowledge.shards import AUDIO, Shard, write_shard
+from rad.models.features import Features
+from rad.pipeline.caching import cached_rows
+from rad.storage import owning, share_folder
+from rad.training.examples import Labelled
+from rais.memory.clips import cut_clips, is_among, is_spoof
+from rais.update.features import Encoded
+
+_SHARD_SEGMENTS = 512
+
+
+def has_audio(knowledge: KnowledgeBase) -> bool:
+    return all(AUDIO in shard.checksums for shard in knowledge.manifest.shards)
+
+
+def stored_clips(knowledge: KnowledgeBase) -> Iterator[pa.Table]:
+    """The live segments with their audio, a shard at a time."""
+    for shard, first in zip(knowledge.manifest.shards, knowledge.offsets, strict=False):
+        rows = slice(first, first + shard.segments)
+        with knowledge.reading(shard, AUDIO) as path, pq.ParquetFile(path) as file:
+            flac = file.read(use_threads=False)["flac"]
+        if knowledge.live[rows].any():
+            yield knowledge.segments[rows].append_column("flac", flac).filter(knowledge.live[rows])
+
+
+def carry_over(
+    old: KnowledgeBase, folder: Path, encoded: Encoded, settings: RaisSettings
+) -> KnowledgeBase:
+    """The same segments in `folder`, with the features of the encoder that made `encoded`."""
+    with owning(folder, KnowledgeBase.kind):
+        base = KnowledgeBase(folder, encoded.store.manifest.model_copy(update={"shards": ()}))
+        shutil.rmtree(base.shards_folder, ignore_errors=True)
+        share_folder(encoded.store.encoder_folder, base.encoder_folder)
+        if base.manifest.fingerprint == old.manifest.fingerprint:
+            return base.commit([_share(old, x, base, settings) for x in old.manifest.shards])
+        return base.commit([_write(base, x, encoded, True, settings) for x in stored_clips(old)])
+
+
+def grow(
+    base: KnowledgeBase,
+    recordings: Sequence[Recording],
+    databases: Sequence[str],
+    encoded: Encoded,
+    settings: RaisSettings,
+) -> KnowledgeBase:
+    """Add an experience's clips, from the features that training needs anyway."""
+    recordings = encoded.readable(recordings)
+    rows, owners = cached_rows(encoded.store, recordings)
+    new, with_audio, shards = encoded.store.segments.take(rows), has_audio(base), []
+    examples = Labelled(recordings, owners, new["channel"].to_numpy())
+    # Audio that now has the other label must not go on vouching for its old one.
+    relabelled = np.where(
+        is_spoof(base.segments),
+        is_among(base.segments, new.filter(~is_spoof(new))),
+        is_among(base.segments, new.filter(is_spoof(new))),
+    )
+    unknown = ~is_among(new, base.segments.filter(base.live & ~relabelled))
+    with owning(base.folder, KnowledgeBase.kind):
+        for label in databases if settings.grow_knowledge else ():
+            joining = np.flatnonzero(unknown & (new["label"].to_numpy() == label))
+            for start in range(0, len(joining), _SHARD_SEGMENTS):
+                part = joining[start : start + _SHARD_SEGMENTS]
+                clips = cut_clips(examples, part) if with_audio else new.take(part)
+                shards.append(_write(base, clips, encoded, with_audio, settings))
+        return base.commit(shards, retire=np.flatnonzero(relabelled))
+
+
+def _may_keep_audio(label: str, settings: RaisSettings) -> bool:
+    return settings.keep_human_audio or label != BONAFIDE
+
+
+def _share(old: KnowledgeBase, shard: Shard, base: KnowledgeBase, settings: RaisSettings) -> Shard:
+    without = [] if _may_keep_audio(shard.label, settings) else [AUDIO]
+    with old.reading(shard, "") as source:
+        share_folder(source, base.shards_folder / shard.name, without)
+    checksums = {name: each for name, each in shard.checksums.items() if name not in without}
+    return shard.model_copy(update={"checksums": checksums})
+
+
+def _write(
+    base: KnowledgeBase, clips: pa.Table, encoded: Encoded, with_audio: bool, settings: RaisSettings
+) -> Shard:
+    store, rows = encoded.store, encoded.rows_of(clips)
+    with_audio &= _may_keep_audio(clips["label"][0].as_py(), settings)
+    flac = clips["flac"].to_pylist() if with_audio else []
+    batch = SegmentBatch(clips.select(SEGMENT_SCHEMA.names), np.empty(0, np.float32), flac, [], 0)
+    features = Features(store.short(rows), store.embeddings(rows), store.activity(rows))
+    return write_shard(base.shards_folder, batch, features, indexed=True)

@@ -1,0 +1,149 @@
+"""Adding an experience to a memory. It runs once, outside training, and sees every clip."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.special import expit
+
+from rad.config import Settings
+from rad.data.survey import Surveyed, survey
+from rad.detector.scorer import QUERIES_AT_ONCE
+from rad.distributed.mapping import threaded_map
+from rad.knowledge.store import Rows
+from rad.models.kernels import default_device
+from rad.training.audio import AudioExamples
+from rad.training.checkpoints import Weights
+from rad.training.examples import CachedExamples, Examples
+from rad.training.learner import judge_examples
+from rais.memory.clips import cut_clips, is_spoof
+from rais.memory.folder import KEPT_SCHEMA, RANK_SCHEMA, Memory
+from rais.selection.policies import Held, Policy, Ranking, Seen, keep_for_dev
+from rais.strategies import choose_strategy
+from rais.strategies.base import Batches, Strategy
+from rais.update.features import Encoded, Workspace
+from rais.update.lesson import Lesson
+from rais.update.model import Model
+from rais.update.students import EncoderStudent, HeadStudent
+
+_CLIPS_TO_CONSOLIDATE = 512
+
+
+class Memorised(NamedTuple):
+    memory: Memory
+    labelled: pa.Table
+    """Every candidate for the buffer, with its auxiliary label and importance."""
+
+
+def memorise(
+    model: Model,
+    memory: Memory,
+    lesson: Lesson,
+    encoded: Encoded,
+    settings: Settings,
+    workspace: Workspace,
+) -> Memorised:
+    number, rais = len(memory.experiences), settings.rais
+    strategy, rng = choose_strategy(rais), np.random.default_rng([settings.seed, number])
+    train, buffer = encoded.examples(model, lesson.train), memory.buffer
+    labelled = KEPT_SCHEMA.empty_table().drop_columns("flac")
+    if (policy := strategy.policy) and len(rows := _candidates(train, rais.keep_human_audio)):
+        ranking = policy.rank(_see(model, train, rows, workspace), rais, rng)
+        labelled = _ranked(train.store.segments.take(train.rows[rows]), ranking, number)
+        order = ranking.order[: rais.buffer_size]
+        kept = policy.keep(_held(buffer, labelled.take(order)), rais)
+        buffer = _gather(buffer, train, rows[order], labelled.take(order), kept)
+
+    kept_dev = memory.dev
+    if lesson.dev:
+        dev = encoded.examples(replace(model, knowledge=None), lesson.dev)
+        rows = rng.permutation(_candidates(dev, rais.keep_human_audio))
+        segments = dev.store.segments.take(dev.rows[rows])
+        unranked = Seen(is_spoof(segments), np.zeros(len(rows)), np.empty(0))
+        segments = _ranked(segments, Policy().rank(unranked, rais, rng), number)
+        kept = keep_for_dev(_held(kept_dev, segments), rais.kept_dev)
+        kept_dev = _gather(kept_dev, dev, rows, segments, kept)
+
+    state = memory.state | _consolidate(strategy, model, memory.state, train, settings, rng)
+    experiences = (*memory.experiences, lesson.experience)
+    return Memorised(Memory(rais.strategy, experiences, buffer, kept_dev, state), labelled)
+
+
+def _candidates(examples: CachedExamples, keep_human_audio: bool) -> Rows:
+    """Distinct segments. A recording's last window is left out if it overlaps the one before."""
+    segments = examples.store.segments.take(examples.rows)
+    start, end = segments["start"].to_numpy(), segments["end"].to_numpy()
+    follows = (np.diff(examples.owners) == 0) & (np.diff(examples.channels) == 0)
+    overlaps = np.append(False, follows & (start[1:] < end[:-1] - 1e-6))
+    rows = np.flatnonzero(~overlaps & (keep_human_audio | is_spoof(segments)))
+    _, firsts = np.unique(segments["segment_digest"].to_numpy()[rows], return_index=True)
+    return rows[np.sort(firsts)]
+
+
+def _see(model: Model, examples: CachedExamples, rows: Rows, workspace: Workspace) -> Seen:
+    head, scores = model.head(device := default_device()), []
+    workspace.folder.mkdir(parents=True, exist_ok=True)
+    shape = len(rows), head.classifier.in_features
+    summary_BD = np.memmap(workspace.folder / "summaries", np.float32, "w+", shape=shape)
+    for part, judged in enumerate(judge_examples(head, examples, rows, QUERIES_AT_ONCE, device)):
+        summary_BD[part * QUERIES_AT_ONCE :][:QUERIES_AT_ONCE] = judged.summary_BD.cpu().numpy()
+        scores.append(judged.score_B.double().cpu().numpy())
+    confidence = expit(abs(model.description.calibration(np.concatenate(scores))))
+    return Seen(~examples.is_bonafide[examples.owners[rows]], confidence, summary_BD)
+
+
+def _ranked(segments: pa.Table, ranking: Ranking, experience: int) -> pa.Table:
+    columns = np.full(len(segments), experience), ranking.labels, ranking.importance
+    for field, column in zip(RANK_SCHEMA, columns, strict=True):
+        segments = segments.append_column(field, pa.array(column, field.type))
+    return segments
+
+
+def _held(old: pa.Table, new: pa.Table) -> Held:
+    both = pa.concat_tables([old.drop_columns("flac"), new])
+    return Held(both["experience"].to_numpy(), is_spoof(both), both["importance"].to_numpy())
+
+
+def _gather(
+    old: pa.Table, examples: CachedExamples, rows: Rows, new: pa.Table, kept: Rows
+) -> pa.Table:
+    """`kept` counts through `old`, then through `new`, whose examples are `rows`."""
+    joining = kept[kept >= len(old)] - len(old)
+    clips = cut_clips(examples, rows[joining])
+    for field in RANK_SCHEMA:
+        clips = clips.append_column(field, new[field.name].take(joining))
+    return pa.concat_tables([old.take(kept[kept < len(old)]), clips])
+
+
+def _consolidate(
+    strategy: Strategy,
+    model: Model,
+    state: Weights,
+    cached: CachedExamples,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Weights:
+    if not (size := strategy.batch_size_to_consolidate):
+        return {}
+    device = default_device()
+
+    def batches(examples: Examples) -> Batches:
+        rows = rng.permutation(len(examples))[:_CLIPS_TO_CONSOLIDATE]
+        parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+        is_bonafide_B = torch.tensor(examples.is_bonafide[examples.owners], device=device).float()
+        return zip(examples.load(parts, device), (is_bonafide_B[x] for x in parts), strict=True)
+
+    sources: dict[type[HeadStudent], Examples] = {HeadStudent: cached}
+    if settings.rais.tune_encoder:
+        some = rng.permutation(len(cached.recordings))[:_CLIPS_TO_CONSOLIDATE]
+        surveyed = survey([cached.recordings[number] for number in some])
+        readable = [each for each in surveyed if isinstance(each, Surveyed)]
+        # The head's entries come last, from the examples that have real neighbours.
+        sources = {EncoderStudent: AudioExamples.of(readable, threaded_map), **sources}
+    changed: Weights = {}
+    for student, examples in sources.items():
+        detector = student(model, settings, device).eval()
+        changed |= strategy.consolidate(detector, batches(examples), state)
+    return changed

@@ -1,0 +1,56 @@
+"""A detector between reading its folder and writing the next one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+
+from rad.data.scores import Scores
+from rad.detector.folder import ENCODER, Description, KnowledgePin, write_model
+from rad.detector.scorer import QUERIES_AT_ONCE
+from rad.errors import InputError
+from rad.knowledge.base import KnowledgeBase
+from rad.models.features import Recipe
+from rad.models.head import Head
+from rad.models.kernels import default_device
+from rad.training.checkpoints import Weights
+from rad.training.examples import CachedExamples
+from rad.training.learner import score_examples
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    weights: Weights
+    """The head's."""
+    recipe: Recipe
+    encoder_folder: Path
+    knowledge: KnowledgeBase | None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        description, recipe = Description.read(folder), Recipe.read(folder / ENCODER)
+        if recipe.fingerprint != description.fingerprint:
+            raise InputError(f"{folder / ENCODER} is not the encoder of this model. Restore it.")
+        weights = description.load_head(folder).state_dict()
+        knowledge = description.knowledge.open(folder) if description.knowledge else None
+        return cls(description, weights, recipe, folder / ENCODER, knowledge)
+
+    def write(self, folder: Path) -> None:
+        pin = KnowledgePin.of(self.knowledge, folder) if self.knowledge else None
+        changes = {"knowledge": pin, "fingerprint": self.recipe.fingerprint}
+        description = self.description.model_copy(update=changes)
+        write_model(folder, description, self.weights, self.encoder_folder)
+
+    def head(self, device: torch.device) -> Head:
+        head = self.description.build_head()
+        head.load_state_dict(self.weights)
+        return head.to(device)
+
+    def scores(self, examples: CachedExamples) -> Scores:
+        """Of each example, calibrated."""
+        device, rows = default_device(), np.arange(len(examples))
+        raw = score_examples(self.head(device), examples, rows, QUERIES_AT_ONCE, device)
+        return self.description.calibration(raw)
