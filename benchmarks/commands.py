@@ -1,4 +1,4 @@
-"""Running the real `rad` command on made-up data sets of any size."""
+"""Running the real commands on made-up data sets of any size."""
 
 import json
 import subprocess
@@ -14,8 +14,6 @@ from rad.data import SAMPLE
 from rad.data.audio import decode, encode
 from rad.data.segments import fill_window
 
-RAD = Path(sys.executable).with_name("rad")
-
 
 class Measured(NamedTuple):
     seconds: float
@@ -23,15 +21,16 @@ class Measured(NamedTuple):
     output: Any
 
 
-def run(*arguments: object, watch_memory: bool = False) -> Measured:
+def run(*arguments: object, program: str = "rad", watch_memory: bool = False) -> Measured:
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen([RAD, *map(str, arguments), "--json"], stdout=subprocess.PIPE)
+    command = [Path(sys.executable).with_name(program), *map(str, arguments), "--json"]
+    process = psutil.Popen(command, stdout=subprocess.PIPE)
     while watch_memory and process.poll() is None:
         peak = max(peak, _own_memory(process))
         time.sleep(0.25)
     output, _ = process.communicate()
     if process.returncode:
-        raise SystemExit(f"rad {arguments[0]} ended with status {process.returncode}")
+        raise SystemExit(f"{program} {arguments[0]} ended with status {process.returncode}")
     return Measured(time.perf_counter() - started, peak, json.loads(output))
 
 
