@@ -19,6 +19,8 @@ from rad.data.recordings import read_recordings, write_manifest
 from rad.pipeline.labelled import Split
 from rad.pipeline.measuring import measure_cached
 
+# The probe uses no neighbours, so it would only dilute the differences.
+_HEAD_ALONE = ["probe.enabled=false"]
 VARIANTS = {
     "no-retrieval": {},
     "retrieval": {},
@@ -35,7 +37,9 @@ def measure_domain(domain: str, options: argparse.Namespace) -> dict[str, list[l
     cache, whole = folder.with_name("cache"), folder.with_name("kb")
     if (folder / "eer.json").exists():
         return json.loads((folder / "eer.json").read_text())
-    settings = rad.load_settings("cpu", overrides=[f"compute.cache={cache}", *options.set])
+    settings = rad.load_settings(
+        "cpu", overrides=[f"compute.cache={cache}", *_HEAD_ALONE, *options.set]
+    )
     splits = {name: read_recordings(corpus / f"{name}.csv") for name in ("train", "dev", "eval")}
     train, dev = (
         write_manifest(folder / f"{name}.csv", [r for r in splits[name] if r.domain != domain])

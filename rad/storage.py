@@ -84,7 +84,7 @@ def share_folder(source: Path, target: Path, without: Sequence[str] = ()) -> Non
 
     def share(file: str, copy: str) -> None:
         try:
-            os.link(file, copy)
+            os.link(Path(file).resolve(), copy)
         except OSError:
             shutil.copy2(file, copy)
 

@@ -113,14 +113,15 @@ class Cell:
         """The model after an experience, the bytes that it keeps, and its auxiliary labels."""
         study, strategy = self.study, choose_strategy(settings.rais)
         first, out = study.first_model(settings.seed), self.folder / f"model-{number}"
-        if not strategy.lessons(1):
+        if strategy.trains == "never":
             return first, 0, None
-        if 0 in strategy.lessons(1):
+        if strategy.trains == "afresh":
             if number:
                 study.train_afresh(number, out, settings)
             files = {each.path for each in read_recordings(study.data("train", number, True))}
             audio = sum(Path(each).stat().st_size for each in files if Path(each).is_file())
-            return out if number else first, audio + _growth(first, out if number else first), None
+            model = out if number else first
+            return model, audio + _growth(first, model), None
 
         if (out / DESCRIPTION).exists():
             # It was stopped before its labels were saved, and a model does not keep them all.
@@ -154,5 +155,5 @@ def _growth(first: Path, later: Path) -> int:
     before, after = (Description.read(each).knowledge for each in (first, later))
     if not (before and after):
         return 0
-    grown = folder_bytes(after.open(later).shards_folder)
-    return max(grown - folder_bytes(before.open(first).shards_folder), 0)
+    old, new = before.open(first), after.open(later)
+    return int(folder_bytes(new.shards_folder) * (1 - old.offsets[-1] / new.offsets[-1]))

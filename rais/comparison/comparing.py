@@ -19,7 +19,7 @@ from rais.comparison.cells import Cell, Study
 from rais.comparison.report import write_report
 from rais.comparison.stream import Stream
 from rais.comparison.summary import summarise
-from rais.strategies import STRATEGIES, choose_strategy
+from rais.strategies import STRATEGIES
 
 REPORT = "report.html"
 
@@ -43,7 +43,7 @@ def compare(
     by_name = {x: settings.changed(rais={"strategy": x.lower()}) for x in strategies or STRATEGIES}
     variants = {each.rais.strategy: each for each in by_name.values()}
     for each in variants.values():
-        choose_strategy(each.rais).check_room(len(given.names))
+        given.check_fits(each)
     data = {
         f"{name} {split}": recordings
         for name, splits in zip(given.names, given.data, strict=True)

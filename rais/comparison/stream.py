@@ -1,16 +1,18 @@
 """The stream file: experiences in the order that they arrive."""
 
+from itertools import product
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import yaml
 from pydantic import Field, ValidationError
 
-from rad.config import Section
+from rad.config import Section, Settings
 from rad.constants import BONAFIDE, SPOOF
 from rad.data.recordings import Recording, read_labelled_recordings
 from rad.errors import InputError, some
 from rad.storage import PathLike, local_path
+from rais.strategies import choose_strategy
 
 SPLITS = ("train", "dev", "eval")
 
@@ -55,8 +57,9 @@ class Stream(NamedTuple):
         names = [entry.name for entry in described.experiences]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise InputError(f"{path} has several experiences named {some(repeated)}. Rename them.")
+        ids: dict[str, str] = {}
         data = [
-            {split: _recordings(path.parent, number, entry, split) for split in SPLITS}
+            {split: _recordings(path.parent, number, entry, split, ids) for split in SPLITS}
             for number, entry in enumerate(described.experiences)
         ]
         for split, recordings in data[0].items():
@@ -68,12 +71,36 @@ class Stream(NamedTuple):
         knowledge = [path.parent / Path(each).expanduser() for each in described.knowledge]
         return cls(names, data, described.retrieval, described.finetune, knowledge)
 
+    def check_fits(self, settings: Settings) -> None:
+        """What `rais learn` would refuse only after the first models are trained."""
+        rais, strategy = settings.rais, choose_strategy(settings.rais)
+        strategy.check_room(len(self.names))
+        if strategy.trains != "onward":
+            return
+        keeps_audio = rais.keep_human_audio and settings.knowledge.keep_audio
+        if rais.tune_encoder and self.retrieval and not (keeps_audio and settings.head.use_query):
+            raise InputError(
+                "With retrieval, rais.tune_encoder needs rais.keep_human_audio, "
+                "knowledge.keep_audio and head.use_query. Turn it off, or those on."
+            )
+        remembered = {BONAFIDE, SPOOF} if rais.keep_human_audio else {SPOOF}
+        kept = {"dev": remembered if rais.kept_dev > 1 else set()}
+        kept |= {"train": remembered} if strategy.policy else {}
+        for (name, data), split in product(zip(self.names, self.data, strict=True), kept):
+            for label in {BONAFIDE, SPOOF} - kept[split] - {each.label for each in data[split]}:
+                raise InputError(
+                    f"{name} has no {label} audio in {split}, and these settings keep none. "
+                    "Add some, or change rais.keep_human_audio or rais.kept_dev."
+                )
 
-def _recordings(folder: Path, number: int, entry: _Entry, split: str) -> list[Recording]:
-    """Ids get the experience's number, so that they stay unique when experiences are joined."""
+
+def _recordings(
+    folder: Path, number: int, entry: _Entry, split: str, ids: dict[str, str]
+) -> list[Recording]:
+    """Audio gets one id throughout, with the number of its first experience to keep it unique."""
     listed = read_labelled_recordings(folder / Path(getattr(entry, split)).expanduser())
     recordings = [
-        each._replace(id=f"{number}/{each.id}")
+        each._replace(id=ids.setdefault(each.origin, f"{number}/{each.id}"))
         for each in listed
         if all((getattr(each, fact) or "-") in wanted for fact, wanted in entry.only.items())
     ]

@@ -54,7 +54,7 @@ class Memory:
             return cls(described["strategy"], experiences, buffer, dev, load_file(folder / _STATE))
         except (OSError, KeyError, TypeError, ValueError, SafetensorError, pa.ArrowException):
             raise InputError(
-                f"{folder} is incomplete or damaged. Restore it, or run rais remember."
+                f"{folder} is incomplete or damaged. Restore it from a copy."
             ) from None
 
     def write(self, model: Path) -> None:
@@ -71,6 +71,10 @@ class Memory:
                 pq.write_table(
                     getattr(self, name), draft, use_dictionary=False, write_page_checksum=True
                 )
+
+    def dev_beside(self, new_clips: int) -> pa.Table:
+        """The dev clips, repeated until a large new dev set cannot drown them."""
+        return pa.concat_tables([self.dev] * max(new_clips // max(len(self.dev), 1), 1))
 
     def only(self, wanted: Callable[[pa.Table], Flags]) -> Self:
         buffer, dev = (each.filter(wanted(each)) for each in (self.buffer, self.dev))

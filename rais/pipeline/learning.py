@@ -83,7 +83,7 @@ def _check(step: Succession, memory: Memory | None) -> None:
     if memory and memory.strategy != rais.strategy:
         raise InputError(
             f"{step.source} has the memory of {memory.strategy}, which {rais.strategy} cannot "
-            f"use. Make one with rais remember --set rais.strategy={rais.strategy}."
+            "use. Keep that strategy, or start again from a model that rad made."
         )
     if not rais.tune_encoder:
         return
@@ -91,7 +91,7 @@ def _check(step: Succession, memory: Memory | None) -> None:
     if memory and memory.state and not any(name.startswith("backbone.") for name in memory.state):
         raise InputError(
             f"{rais.strategy} has guarded only the head of {step.source}. "
-            "Start from rais remember --set rais.tune_encoder=true."
+            "Keep the encoder frozen, or start again from a model that rad made."
         )
     if model.knowledge and not (has_audio(model.knowledge) and model.description.head.use_query):
         cause = "has no r_q" if has_audio(model.knowledge) else "keeps no audio to encode again"
@@ -102,13 +102,14 @@ def _check(step: Succession, memory: Memory | None) -> None:
 
 
 def _recall(step: Succession) -> tuple[Memory, list[Skipped]]:
-    if not (earlier := step.recorded_lesson()):
+    train, dev = step.recorded_data()
+    if not train:
         raise InputError(
             f"{step.source} has no buffer, and the data that it was trained on has gone or "
             f"changed. Fill one first: rais remember {step.source} --train DATA --out MODEL2."
         )
-    note(f"Filling the first buffer from {earlier.experience.train}")
-    (memory, _), encoded = first_memory(step, earlier)
+    note(f"Filling the first buffer from {train}")
+    (memory, _), encoded = first_memory(step, Lesson.read(train, dev))
     return memory, encoded.skipped
 
 
@@ -130,7 +131,7 @@ def _update(
         note("Tuning the encoder")
         model = trainer.tune_encoder(model, lesson)
     stale = stored_clips(old_knowledge) if old_knowledge and rais.tune_encoder else ()
-    encoded = step.workspace.encode(model.recipe, lesson.train + to_measure, chain(clips, stale))
+    encoded = step.workspace.encode(model.recipe, to_measure + lesson.train, chain(clips, stale))
     lesson = lesson.without(encoded.skipped)
     # Audio that is given again counts once, with its new label.
     given = encoded.segments(lesson.train + lesson.dev)
@@ -142,7 +143,7 @@ def _update(
         databases = model.description.retrieval.databases
         knowledge = carry_over(old_knowledge, step.folder / KNOWLEDGE, encoded, rais)
         model = replace(model, knowledge=grow(knowledge, lesson.train, databases, encoded, rais))
-    dev = encoded.examples(model, lesson.dev, memory.dev)
+    dev = encoded.examples(model, lesson.dev, memory.dev_beside(len(lesson.dev)))
     if old_knowledge or not rais.tune_encoder:
         note("Training the head")
         train = encoded.examples(model, lesson.train, memory.buffer)

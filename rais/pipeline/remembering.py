@@ -10,6 +10,7 @@ from rad.config import Settings
 from rad.console import note
 from rad.data.recordings import Skipped
 from rad.detector.folder import KIND, KNOWLEDGE
+from rad.errors import InputError
 from rad.pipeline.provenance import skipped_by_same_run
 from rad.storage import PathLike
 from rais.memory.folder import Memory
@@ -36,8 +37,12 @@ def remember(
 ) -> Remembered:
     """Copy a model, and fill its first buffer from the data that it was trained on."""
     step = Succession.open(model, out, settings)
-    if not dev and (recorded := step.recorded_lesson()):
-        dev = recorded.experience.dev
+    if (stored := Memory.read(step.source)) and len(stored.experiences) > 1:
+        raise InputError(
+            f"{step.source} already remembers {len(stored.experiences)} experiences, which a new "
+            "buffer would lose. Go on with rais learn."
+        )
+    dev = dev or step.recorded_data()[1]
     lesson = Lesson.read(train, dev)
     identity = step.identify(lesson, "remember")
     with step.writing() as is_finished:

@@ -2,13 +2,13 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from rad.config import Settings
-from rad.data.recordings import Skipped
+from rad.data.recordings import Skipped, read_labelled_recordings
 from rad.detector.folder import DESCRIPTION, HEAD, KIND, MEMORY
 from rad.errors import InputError
 from rad.pipeline.provenance import (
@@ -45,7 +45,7 @@ class Succession:
         records = [run["settings"] for run in read_runs(source) if "settings" in run] or [{}]
         inherited = Settings().changed(**{k: v for k, v in records[-1].items() if k in SECTIONS})
         settings = inherited.changed(**given.model_dump(exclude_unset=True))
-        if choose_strategy(settings.rais).lessons(1) != range(1, 2):
+        if choose_strategy(settings.rais).trains != "onward":
             raise InputError(
                 f"{settings.rais.strategy} is a bound to compare with, not a way to update a "
                 "model. Use it in rais compare."
@@ -61,22 +61,20 @@ class Succession:
         relevant = self.settings.model_dump(include=set(SECTIONS))
         return identify_run(lesson.data, command, relevant, sorted(map(file_digest, files)))
 
-    def recorded_lesson(self) -> Lesson | None:
-        """What `rad train` was given, if the training data is still as it was."""
-        runs = [run["data"] for run in read_runs(self.source) if "data" in run]
-        if not runs:
+    def recorded_data(self) -> tuple[str | None, str | None]:
+        """The train and dev data that `rad train` was given, each if it is still as it was."""
+        data = next((run["data"] for run in read_runs(self.source) if "data" in run), None)
+        if not data:
+            return None, None
+
+        def if_unchanged(name: str) -> str | None:
+            with suppress(InputError, OSError):
+                if data_fingerprint(read_labelled_recordings(name)) == data[name]["fingerprint"]:
+                    return name
             return None
+
         # One data set may have served as both.
-        train, dev = [*runs[0], *runs[0]][:2]
-        for names in ((train, dev), (train, None)):
-            try:
-                lesson = Lesson.read(*names)
-            except InputError:
-                continue
-            found = {name: data_fingerprint(each) for name, each in lesson.data.items()}
-            if all(runs[0][name]["fingerprint"] == each for name, each in found.items()):
-                return lesson
-        return None
+        return if_unchanged(next(iter(data))), if_unchanged(next(reversed(data)))
 
     @contextmanager
     def writing(self) -> Iterator[bool]:

@@ -1,7 +1,7 @@
 """What a strategy may do, and the three that do the least."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -20,6 +20,8 @@ Batches = Iterator[tuple[tuple[Any, ...], Tensor]]
 class Strategy(nn.Module):
     """Naive: learn the new clips, and guard nothing. Its own parameters learn with the head's."""
 
+    trains: Literal["onward", "never", "afresh"] = "onward"
+    """On a new experience: from the last model, not at all, or anew on all the data so far."""
     policy: Policy | None = None
     """How the buffer is filled, if there is one."""
     batch_size_to_consolidate = 0
@@ -28,10 +30,6 @@ class Strategy(nn.Module):
     def __init__(self, settings: RaisSettings) -> None:
         super().__init__()
         self.settings = settings
-
-    def lessons(self, newest: int) -> range:
-        """The experiences whose full data it trains on, when the one numbered `newest` arrives."""
-        return range(newest, newest + 1)
 
     def check_room(self, experiences: int) -> None:
         if self.policy and self.settings.buffer_size < experiences:
@@ -55,14 +53,8 @@ class Strategy(nn.Module):
 
 
 class FirstOnly(Strategy):
-    """Never learns again."""
-
-    def lessons(self, newest: int) -> range:
-        return range(0)
+    trains = "never"
 
 
 class Joint(Strategy):
-    """Trains afresh on everything so far."""
-
-    def lessons(self, newest: int) -> range:
-        return range(newest + 1)
+    trains = "afresh"

@@ -46,7 +46,14 @@ class Encoded:
         return {digest: row for row, digest in enumerate(digests)}
 
     def segments(self, recordings: Sequence[Recording]) -> pa.Table:
-        return self.store.segments.take(cached_rows(self.store, self.readable(recordings))[0])
+        """The readable ones', with their own labels: the cache has those of any listing."""
+        recordings = self.readable(recordings)
+        rows, owners = cached_rows(self.store, recordings)
+        segments = self.store.segments.take(rows)
+        for number, fact in enumerate(FACTS):
+            column = pa.array([getattr(each, fact) for each in recordings], pa.string())
+            segments = segments.set_column(number, fact, column.take(owners))
+        return segments
 
     def examples(
         self, model: Model, recordings: Sequence[Recording], clips: pa.Table = NO_CLIPS
@@ -55,7 +62,7 @@ class Encoded:
         recordings = self.readable(recordings)
         rows, owners = cached_rows(self.store, recordings)
         # A clip asks under its first name, so that it still cannot retrieve its own recording.
-        queries = [self.store.segments.take(rows), clips.select(SEGMENT_SCHEMA.names)]
+        queries = [self.segments(recordings), clips.select(SEGMENT_SCHEMA.names)]
         segments, rows = pa.concat_tables(queries), np.append(rows, self.rows_of(clips))
         owners = np.append(owners, len(recordings) + np.arange(len(clips)))
         recordings += [Recording(**each) for each in clips.select([*FACTS, "path"]).to_pylist()]

@@ -60,8 +60,8 @@ def grow(
 ) -> KnowledgeBase:
     """Add an experience's clips, from the features that training needs anyway."""
     recordings = encoded.readable(recordings)
-    rows, owners = cached_rows(encoded.store, recordings)
-    new, with_audio, shards = encoded.store.segments.take(rows), has_audio(base), []
+    _, owners = cached_rows(encoded.store, recordings)
+    new, with_audio, shards = encoded.segments(recordings), has_audio(base), []
     examples = Labelled(recordings, owners, new["channel"].to_numpy())
     # Audio that now has the other label must not go on vouching for its old one.
     relabelled = np.where(

@@ -20,7 +20,7 @@ from rad.training.examples import CachedExamples, Examples
 from rad.training.learner import judge_examples
 from rais.memory.clips import cut_clips, is_spoof
 from rais.memory.folder import KEPT_SCHEMA, RANK_SCHEMA, Memory
-from rais.selection.policies import Held, Policy, Ranking, Seen, keep_for_dev
+from rais.selection.policies import NO_LABEL, Held, Ranking, Seen, keep_for_dev
 from rais.strategies import choose_strategy
 from rais.strategies.base import Batches, Strategy
 from rais.update.features import Encoded, Workspace
@@ -47,11 +47,12 @@ def memorise(
 ) -> Memorised:
     number, rais = len(memory.experiences), settings.rais
     strategy, rng = choose_strategy(rais), np.random.default_rng([settings.seed, number])
-    train, buffer = encoded.examples(model, lesson.train), memory.buffer
-    labelled = KEPT_SCHEMA.empty_table().drop_columns("flac")
-    if (policy := strategy.policy) and len(rows := _candidates(train, rais.keep_human_audio)):
+    train, segments = encoded.examples(model, lesson.train), encoded.segments(lesson.train)
+    buffer, labelled = memory.buffer, KEPT_SCHEMA.empty_table().drop_columns("flac")
+    rows = _candidates(segments, rais.keep_human_audio)
+    if (policy := strategy.policy) and len(rows):
         ranking = policy.rank(_see(model, train, rows, workspace), rais, rng)
-        labelled = _ranked(train.store.segments.take(train.rows[rows]), ranking, number)
+        labelled = _ranked(segments.take(rows), ranking, number)
         order = ranking.order[: rais.buffer_size]
         kept = policy.keep(_held(buffer, labelled.take(order)), rais)
         buffer = _gather(buffer, train, rows[order], labelled.take(order), kept)
@@ -59,23 +60,23 @@ def memorise(
     kept_dev = memory.dev
     if lesson.dev:
         dev = encoded.examples(replace(model, knowledge=None), lesson.dev)
-        rows = rng.permutation(_candidates(dev, rais.keep_human_audio))
-        segments = dev.store.segments.take(dev.rows[rows])
-        unranked = Seen(is_spoof(segments), np.zeros(len(rows)), np.empty(0))
-        segments = _ranked(segments, Policy().rank(unranked, rais, rng), number)
-        kept = keep_for_dev(_held(kept_dev, segments), rais.kept_dev)
-        kept_dev = _gather(kept_dev, dev, rows, segments, kept)
+        segments = encoded.segments(lesson.dev)
+        rows = rng.permutation(_candidates(segments, rais.keep_human_audio))
+        unranked = Ranking(rows, np.zeros(len(rows)), np.full(len(rows), NO_LABEL))
+        offered = _ranked(segments.take(rows), unranked, number)
+        kept = keep_for_dev(_held(kept_dev, offered), rais.kept_dev)
+        kept_dev = _gather(kept_dev, dev, rows, offered, kept)
 
     state = memory.state | _consolidate(strategy, model, memory.state, train, settings, rng)
     experiences = (*memory.experiences, lesson.experience)
     return Memorised(Memory(rais.strategy, experiences, buffer, kept_dev, state), labelled)
 
 
-def _candidates(examples: CachedExamples, keep_human_audio: bool) -> Rows:
+def _candidates(segments: pa.Table, keep_human_audio: bool) -> Rows:
     """Distinct segments. A recording's last window is left out if it overlaps the one before."""
-    segments = examples.store.segments.take(examples.rows)
     start, end = segments["start"].to_numpy(), segments["end"].to_numpy()
-    follows = (np.diff(examples.owners) == 0) & (np.diff(examples.channels) == 0)
+    origins, channels = segments["origin"].to_numpy(), segments["channel"].to_numpy()
+    follows = (origins[1:] == origins[:-1]) & (channels[1:] == channels[:-1])
     overlaps = np.append(False, follows & (start[1:] < end[:-1] - 1e-6))
     rows = np.flatnonzero(~overlaps & (keep_human_audio | is_spoof(segments)))
     _, firsts = np.unique(segments["segment_digest"].to_numpy()[rows], return_index=True)

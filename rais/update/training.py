@@ -42,13 +42,16 @@ class Trainer:
         memory = self.memory.only(lambda kept: ~np.isin(kept["recording_digest"], given))
         lesson = lesson.without(skipped)
         lesson.check_classes(memory, settings.rais)
-        buffer, kept_dev = (unpack(x, self.workspace.audio) for x in (memory.buffer, memory.dev))
-        surveyed += survey_all(buffer + kept_dev, settings.compute)[0]
+        clips = memory.buffer, memory.dev_beside(len(lesson.dev))
+        buffer, kept_dev = (unpack(each, self.workspace.audio) for each in clips)
+        surveyed += survey_all([*dict.fromkeys(buffer + kept_dev)], settings.compute)[0]
         found = {each.recording: each for each in surveyed}
         train, dev = ([found[r] for r in x] for x in (lesson.train + buffer, lesson.dev + kept_dev))
         mapper = partial(ordered_map, settings.compute)
         crop = round(settings.finetune.crop_seconds * SAMPLE_RATE)
-        examples = AudioExamples.of(train, mapper, settings.augment, crop)
+        # Made-up spoofs would take the place of the very clips that are to be learned or kept.
+        augment = settings.augment.model_copy(update={"vocode": 0})
+        examples = AudioExamples.of(train, mapper, augment, crop)
         dev_examples = AudioExamples.of(dev, mapper)
         return replace(self, memory=memory)._fit(EncoderStudent, model, examples, dev_examples)
 

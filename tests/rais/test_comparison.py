@@ -20,7 +20,7 @@ from rais.comparison.summary import average_eer, forgetting, paired_ratio
 from rais.strategies import STRATEGIES
 
 
-def write_stream(world, name, experiences=("old", "new", "spoofs"), **options):
+def write_stream(world, name, experiences=("old", "spoofs", "new"), **options):
     listed = [
         {"name": f"${x}<i>$"} | {k: path.name for k, path in vars(getattr(world, x)).items()}
         for x in experiences
@@ -62,7 +62,9 @@ def test_every_strategy_runs_from_the_same_first_model(world, compared, quick, t
     assert sizes[1] > dev_clips + 8 * 3 * 20 * 32 * 2, "the grown knowledge base counts"
 
     rad.score(compared[2] / "seed-0/naive/model-2", world.new.eval, tmp_path / "s.tsv", quick)
-    assert rad.evaluate(tmp_path / "s.tsv", world.new.eval)["eer"] == rows["naive"]["matrix"][2][1]
+    assert rad.evaluate(tmp_path / "s.tsv", world.new.eval)["eer"] == rows["naive"]["matrix"][2][2]
+    (run,) = json.loads((compared[2] / "seed-0/joint/model-2/run.json").read_text())["runs"]
+    assert [each["recordings"] for each in run["data"].values()] == [3 * 16, 3 * 8]
     assert json.loads((compared[2] / "table.json").read_text())["rows"] == compared[0].rows
 
 
@@ -130,6 +132,31 @@ def test_ray_runs_the_cells_to_the_same_results(compared, quick, tmp_path):
 def test_a_wrong_stream_is_explained(world, tmp_path, experiences, options, message):
     with pytest.raises(InputError, match=message):
         rais.compare(write_stream(world, "wrong.yaml", experiences, **options), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"buffer_size": 2}, "cannot hold 3 experiences"),
+        ({"kept_dev": 0}, "has no bonafide audio in dev"),
+        ({"keep_human_audio": False}, "has no bonafide audio in dev"),
+        ({"keep_human_audio": False, "tune_encoder": True}, "tune_encoder needs"),
+    ],
+)
+def test_settings_that_would_fail_later_are_refused_at_once(
+    world, quick, tmp_path, changes, message
+):
+    with pytest.raises(InputError, match=message):
+        rais.compare(write_stream(world, "s.yaml"), tmp_path / "out", quick.changed(rais=changes))
+    assert not (tmp_path / "out").exists()
+
+
+def test_audio_in_several_experiences_has_one_id(world):
+    data = {split: path.name for split, path in vars(world.old).items()}
+    listed = [{"name": "a", **data}, {"name": "b", **data, "only": {"attack": ["-"]}}]
+    (world.folder / "twice.yaml").write_text(yaml.safe_dump({"experiences": listed}))
+    first, second = stream.Stream.read(world.folder / "twice.yaml").data
+    assert second["train"] == first["train"][::2]
 
 
 def test_the_shipped_streams_are_valid():

@@ -163,6 +163,36 @@ def test_audio_that_is_relabelled_stops_counting_as_bona_fide(world, remembered,
     assert clip["id"] not in known.segments.filter(known.live)["id"].to_pylist()
 
 
+def test_an_old_dev_label_does_not_override_a_correction(world, remembered, tmp_path):
+    rows = ["path,label", "dev/dev0.wav,spoof", "dev/dev1.wav,bonafide", "eval/eval2.wav,bonafide"]
+    (corrected := world.folder / "corrected.csv").write_text("\n".join(rows))
+    model = Model.read(
+        rais.learn(remembered, corrected, world.new.dev, tmp_path / "m", HERE).folder
+    )
+    assert {shard.label for shard in model.knowledge.manifest.shards} == {"bonafide"}
+    added = {x for x in model.knowledge.segments["id"].to_pylist() if not x.startswith("train")}
+    assert added == {"dev/dev1.wav", "eval/eval2.wav"}
+
+
+def test_remember_finds_the_dev_data_when_only_the_training_data_has_moved(world, small, tmp_path):
+    shutil.copytree(world.folder / "train", tmp_path / "data/train")
+    train = shutil.copy(world.old.train, tmp_path / "data")
+    rad.train(train, world.old.dev, tmp_path / "model", settings=small)
+    (tmp_path / "data").symlink_to((tmp_path / "data").rename(tmp_path / "moved"))
+    folder = rais.remember(tmp_path / "model", train, tmp_path / "m0", settings=HERE).folder
+    assert Counter(x["use"] for x in rais.list_buffer(folder)) == {"replay": 10, "dev": 6}
+
+
+def test_remember_never_discards_later_experiences(world, learned, tmp_path):
+    with pytest.raises(InputError, match="already remembers 2 experiences"):
+        rais.remember(learned.folder, world.old.train, tmp_path / "m")
+
+
+def test_kept_dev_clips_weigh_about_as_much_as_a_large_new_set(learned):
+    memory = Memory.read(learned.folder)
+    assert [len(memory.dev_beside(count)) for count in (2, 6, 1000)] == [6, 6, 996]
+
+
 def test_a_stopped_update_resumes_inside_its_experience(
     world, remembered, learned, tmp_path, monkeypatch
 ):
@@ -194,9 +224,8 @@ def test_two_ray_workers_make_the_same_model_and_buffer(world, remembered, learn
         for each in (folder, learned.folder)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.02)
-    assert {x["id"] for x in rais.list_buffer(folder) if x["experience"] == 0} == {
-        x["id"] for x in rais.list_buffer(learned.folder) if x["experience"] == 0
-    }
+    kept = ([x["id"] for x in rais.list_buffer(each)] for each in (folder, learned.folder))
+    assert next(kept) == next(kept)
 
 
 def test_no_human_audio_is_kept_once_that_is_chosen(world, remembered, tmp_path):

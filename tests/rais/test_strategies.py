@@ -12,7 +12,7 @@ from rad.training.checkpoints import Checkpoint, weights_under
 from rad.training.examples import Draw
 from rad.training.learner import Step
 from rad.training.loop import fit
-from rais.strategies import STRATEGIES, choose_strategy
+from rais.strategies import choose_strategy
 from rais.strategies.projected import extend_projector
 from rais.update.rehearsal import Rehearsal
 from rais.update.students import Guided, HeadStudent
@@ -54,12 +54,6 @@ def gradients(learner, step):
     learner.losses(learner(*step.arguments), step).mean().backward()
     learner.before_update(step.batch)
     return {name: each.grad.clone() for name, each in learner.student.named_parameters()}
-
-
-def test_the_bounds_differ_in_what_they_train_on():
-    lessons = {x: list(STRATEGIES[x](Settings().rais).lessons(2)) for x in STRATEGIES}
-    assert (lessons.pop("e0-only"), lessons.pop("joint")) == ([], [0, 1, 2])
-    assert len(lessons) == 15 and all(each == [2] for each in lessons.values())
 
 
 def test_naive_is_the_detectors_own_loss(run):
