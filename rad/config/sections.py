@@ -132,7 +132,7 @@ class RaisSettings(TrainSettings):
     """New segments per update, over all workers. Replay adds as many from the buffer."""
     learning_rate: PositiveFloat = 1e-4
     """Adam's step size for the head."""
-    probe_rate: PositiveFloat = 1.0
+    probe_rate: PositiveFloat = 2.5
     """Adam's step size for the probe, times its number of neurons."""
     tune_encoder: bool = False
     """The encoder learns too, with the crops and frozen parts of `finetune`, and `augment`."""

@@ -13,4 +13,5 @@ finetune:
   warmup: 0.1
   decay: true
   balance: [domain]
+rais: {epochs: 6, patience: 6, batch_size: 16, balance: [domain], decay: true}
 augment: {trim: 0.3, codec: 0.2, convolutive: 0.3, reverb: 0, impulsive: 0, coloured: 0, band: 0}

@@ -34,7 +34,7 @@ def small(tiny_encoder):
         train={"epochs": 6, "batch_size": 4, "learning_rate": 3e-3},
         finetune={"epochs": 1, "crop_seconds": 2, "freeze_front_end": True},
         rais={"epochs": 4, "batch_size": 4, "learning_rate": 3e-3, "aux_labels": 4}
-        | {"buffer_size": 10, "kept_dev": 6},
+        | {"buffer_size": 10, "kept_dev": 6, "probe_rate": 1},
         compute={"ray": False, "precision": "fp32"},
     )
 
