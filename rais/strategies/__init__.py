@@ -9,7 +9,7 @@ from rais.selection.policies import ClassBalanced, Herding, Informed, Policy, Re
 from rais.strategies.base import FirstOnly, Joint, Strategy
 from rais.strategies.projected import RAWM, RWM
 from rais.strategies.regularised import EWC, LwF
-from rais.strategies.replay import AsymmetricReplay, Replay
+from rais.strategies.replay import AnchoredReplay, AsymmetricReplay, Replay
 
 _POLICIES = {"reservoir": Reservoir(), "balanced": ClassBalanced(), "herding": Herding()}
 
@@ -24,6 +24,7 @@ STRATEGIES: dict[str, Callable[[RaisSettings], Strategy]] = {
     **{f"er-{name}": partial(Replay, policy) for name, policy in _POLICIES.items()},
     **{f"er-ace-{name}": partial(AsymmetricReplay, policy) for name, policy in _POLICIES.items()},
     "rais": partial(Replay, Informed()),
+    "rais-ewc": partial(AnchoredReplay, Informed()),
     "rais-no-aagm": partial(Replay, Informed(labelled=False)),
     "rais-no-ais": partial(Replay, Policy()),
     "rais-no-diversity": partial(Replay, Informed(diverse=False)),

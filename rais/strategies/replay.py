@@ -8,6 +8,7 @@ from rad.models.head import Judgement
 from rad.training.learner import Step
 from rais.selection.policies import Policy
 from rais.strategies.base import Strategy
+from rais.strategies.regularised import EWC
 
 
 class Replay(Strategy):
@@ -16,6 +17,10 @@ class Replay(Strategy):
     def __init__(self, policy: Policy, settings: RaisSettings) -> None:
         super().__init__(settings)
         self.policy = policy
+
+
+class AnchoredReplay(Replay, EWC):
+    """Replay, with EWC's penalty for what a small buffer leaves out."""
 
 
 class AsymmetricReplay(Replay):

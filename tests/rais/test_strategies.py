@@ -86,8 +86,9 @@ def test_er_ace_is_cross_entropy_over_the_classes_of_the_new_clips(run, rows):
     torch.testing.assert_close(learner.losses(judged, step), expected)
 
 
-def test_ewc_adds_the_gradient_of_its_fisher_weighted_penalty(run):
-    ewc, naive = guided(run, "ewc", ewc_weight=3)(CPU), guided(run, "naive")(CPU)
+@pytest.mark.parametrize("strategy", ["ewc", "rais-ewc"])
+def test_ewc_adds_the_gradient_of_its_fisher_weighted_penalty(run, strategy):
+    ewc, naive = guided(run, strategy, ewc_weight=3)(CPU), guided(run, "naive")(CPU)
     each_clip = [gradients(naive, step_of(run.dev, [row])) for row in range(len(run.dev))]
     for learner in (ewc, naive):
         for weight in learner.parameters():
