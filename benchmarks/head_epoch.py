@@ -1,6 +1,7 @@
 """RAD-MFA's training rate, beside encoding every neighbour separately, as published.
 
-Both sides use the same batches, neighbours and cached features of DATA.
+Both sides use the same batches, neighbours and cached features of DATA, on a Ray Train worker.
+The second epoch is timed, since the first also pays for mapping the features into memory.
 """
 
 import argparse
@@ -13,15 +14,15 @@ import torch
 
 import rad
 from rad.constants import BONAFIDE
+from rad.distributed.training import train_on_cluster
 from rad.knowledge.base import KnowledgeBase
 from rad.knowledge.store import Rows
 from rad.models.head import Neighbours
-from rad.models.kernels import default_device
 from rad.pipeline.caching import cache_features, cached_examples
 from rad.pipeline.encoding import choose_recipe
 from rad.pipeline.labelled import Split
 from rad.training.examples import CachedExamples
-from rad.training.loop import Run, fit
+from rad.training.loop import Run
 from rad.training.stages import HeadLearner
 
 
@@ -33,15 +34,10 @@ class Unshared(KnowledgeBase):
 
 
 def epoch_seconds(settings: rad.Settings, examples: CachedExamples, dev: CachedExamples) -> float:
-    epochs = []
     with tempfile.TemporaryDirectory() as folder:
         build = partial(HeadLearner, settings, examples, None)
-        fit(
-            Run(build, examples, dev, settings.train, 0, Path(folder)),
-            default_device(),
-            epochs.append,
-        )
-    return epochs[-1].seconds
+        run = Run(build, examples, dev, settings.train, 0, Path(folder))
+        return train_on_cluster(run, settings.compute).history[-1].seconds
 
 
 def main() -> None:
@@ -50,7 +46,7 @@ def main() -> None:
     parser.add_argument("kb", type=Path)
     parser.add_argument("--cache", type=Path, default=Path("runs/cache"))
     options = parser.parse_args()
-    settings = rad.Settings().changed(train={"epochs": 1})
+    settings = rad.Settings().changed(train={"epochs": 2})
     knowledge, recordings = KnowledgeBase.open(options.kb), Split.read(options.data).recordings
     recipe = choose_recipe(settings, knowledge)
     store, _ = cache_features(recordings, recipe, options.cache.resolve(), settings.compute)

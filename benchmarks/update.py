@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import transformers
 
+import rad
 import rais
 from benchmarks.commands import run
 from rad.data.audio import decode
@@ -84,7 +85,8 @@ def main() -> None:
             ours = run("learn", first, *data, *(f"--set={x}" for x in settings), program="rais")
             print(f"rais learn, ray={ray}: {ours.seconds:.0f} s ({stock / ours.seconds:.1f}x)")
 
-        full = rais.remember(options.model, options.corpus / "train.csv", Path(name, "full")).folder
+        full, large = Path(name, "full"), rad.Settings().changed(rais={"buffer_size": 512})
+        rais.remember(options.model, options.corpus / "train.csv", full, settings=large)
         clips = [each["use"] for each in rais.list_buffer(full)]
         megabytes = folder_bytes(full / "memory") / 1e6
         print(f"{clips.count('replay')} clips and {clips.count('dev')} for dev: {megabytes:.1f} MB")
