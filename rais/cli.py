@@ -10,16 +10,11 @@ import rad
 import rais
 from rad.cli import output, reporting_bad_input
 from rad.cli.jobs import implied_job, required
-from rad.cli.options import DevData, Json, Model, Out, Seeds, TrainData, with_settings
+from rad.cli.options import DevData, Json, Model, Out, Seeds, TrainData, program, with_settings
 from rad.console import note
 from rais import tables
 
-app = Typer(
-    help="Teach a detector new attacks without losing the old ones.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = program("Teach a detector new attacks without losing the old ones.")
 buffer_app = Typer(help="Inspect and erase the audio that a model keeps.", no_args_is_help=True)
 app.add_typer(buffer_app, name="buffer")
 

@@ -6,15 +6,10 @@ from typer import Argument, Option, Typer
 
 import rad
 from rad.cli import output, tables
-from rad.cli.options import DevData, Json, Model, Out, Seeds, TrainData, with_settings
+from rad.cli.options import DevData, Json, Model, Out, Seeds, TrainData, program, with_settings
 from rad.console import note
 
-app = Typer(
-    help="Tell human speech from deepfakes by comparing it with retrieved recordings.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = program("Tell human speech from deepfakes by comparing it with retrieved recordings.")
 kb_app = Typer(help="Inspect a knowledge base.", no_args_is_help=True)
 app.add_typer(kb_app, name="kb")
 data_app = Typer(help="Inspect data sets.", no_args_is_help=True)

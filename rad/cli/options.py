@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 import rad
 from rad.errors import InputError
@@ -18,6 +18,12 @@ TrainData = Annotated[str, Option("--train", metavar="DATA", help="Labelled audi
 DevData = Annotated[str, Option("--dev", metavar="DATA", help="Labelled audio to choose on.")]
 Out = Annotated[str, Option(metavar="FOLDER", help="The folder to make, or to carry on in.")]
 Seeds = Annotated[int, Option(min=1, help="How many, counting up from the seed.")]
+
+
+def program(purpose: str) -> Typer:
+    return Typer(
+        help=purpose, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
 
 
 def _option(*names: str, **described: Any) -> Any:

@@ -47,6 +47,11 @@ class Skipped(NamedTuple):
     reason: str
 
 
+def without_skipped(recordings: Iterable[Recording], skipped: Iterable[Skipped]) -> list[Recording]:
+    unread = {each.path for each in skipped}
+    return [each for each in recordings if each.origin not in unread]
+
+
 def nothing_readable(skipped: list[Skipped]) -> InputError:
     return InputError(f"No audio could be read: {some([': '.join(s) for s in skipped])}.")
 

@@ -15,6 +15,7 @@ from rad.evaluation.calibration import Calibration
 from rad.evaluation.metrics import eer
 from rad.knowledge.base import KnowledgeBase
 from rad.knowledge.store import MANIFEST, Manifest
+from rad.models.features import Recipe
 from rad.models.head import Head
 from rad.models.probe import Probe
 from rad.storage import FORMAT_VERSION, read_versioned, replacing, share_folder, write_json
@@ -98,6 +99,12 @@ class Description(BaseModel, frozen=True):
     @property
     def dev_eer(self) -> float:
         return (self.probe or best_epoch(self.history)).dev_eer
+
+    def read_recipe(self, folder: Path) -> Recipe:
+        recipe = Recipe.read(folder / ENCODER)
+        if recipe.fingerprint != self.fingerprint:
+            raise InputError(f"{folder / ENCODER} is not the encoder of this model. Restore it.")
+        return recipe
 
     def build_head(self) -> Head:
         databases = self.retrieval.databases if self.knowledge else ()

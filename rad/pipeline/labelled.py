@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rad.constants import BONAFIDE, SPOOF
-from rad.data.recordings import Recording, Skipped, read_labelled_recordings
+from rad.data.recordings import Recording, Skipped, read_labelled_recordings, without_skipped
 from rad.errors import InputError, some
 from rad.storage import PathLike, local_path
 from rad.training.checkpoints import Epoch
@@ -31,8 +31,7 @@ class Split(NamedTuple):
 
     def without(self, skipped: Sequence[Skipped]) -> "Split":
         """The recordings that could be read, which must have both classes."""
-        unread = {each.path for each in skipped}
-        kept = [each for each in self.recordings if each.origin not in unread]
+        kept = without_skipped(self.recordings, skipped)
         for label in (BONAFIDE, SPOOF):
             if not any(each.label == label for each in kept):
                 lost = [each.origin for each in self.recordings if each.label == label]

@@ -11,9 +11,7 @@ from rad.data.scores import check_replaceable, write_same_speaker, write_scores
 from rad.detector.folder import ENCODER, Description
 from rad.detector.scorer import Scorer
 from rad.distributed.extraction import Work, stream
-from rad.errors import InputError
 from rad.knowledge.base import same_speaker_shares
-from rad.models.features import Recipe
 from rad.storage import PathLike, folder_bytes, local_path, output_path
 
 
@@ -32,8 +30,7 @@ def score(
     compute, folder, path = (settings or Settings()).compute, local_path(model), output_path(out)
     check_replaceable(path)
     description = Description.read(folder)
-    if Recipe.read(folder / ENCODER).fingerprint != description.fingerprint:
-        raise InputError(f"{folder / ENCODER} is not the encoder of this model. Restore it.")
+    description.read_recipe(folder)
     if description.knowledge:
         description.knowledge.open(folder)
     # Labels play no part, not even in how clips are grouped.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rad.config import ComputeSettings
 from rad.data.batches import FACTS, SEGMENT_SCHEMA
-from rad.data.recordings import Recording, Skipped
+from rad.data.recordings import Recording, Skipped, without_skipped
 from rad.errors import InputError
 from rad.knowledge.store import MANIFEST, FeatureStore, Rows
 from rad.models.features import Recipe
@@ -29,8 +29,7 @@ class Encoded:
     skipped: list[Skipped]
 
     def readable(self, recordings: Sequence[Recording]) -> list[Recording]:
-        unread = {each.path for each in self.skipped}
-        return [each for each in recordings if each.origin not in unread]
+        return without_skipped(recordings, self.skipped)
 
     def rows_of(self, segments: pa.Table) -> Rows:
         """Found by their samples, wherever those were read from."""

@@ -8,7 +8,13 @@ import pyarrow as pa
 
 from rad.config import RaisSettings
 from rad.constants import BONAFIDE, SPOOF
-from rad.data.recordings import Recording, Skipped, nothing_readable, read_labelled_recordings
+from rad.data.recordings import (
+    Recording,
+    Skipped,
+    nothing_readable,
+    read_labelled_recordings,
+    without_skipped,
+)
 from rad.errors import InputError
 from rad.storage import PathLike, local_path
 from rais.memory.folder import Experience, Memory
@@ -33,8 +39,7 @@ class Lesson:
         return {names.train: self.train} | ({names.dev: self.dev} if names.dev else {})
 
     def without(self, skipped: Sequence[Skipped]) -> Self:
-        unread = {each.path for each in skipped}
-        train, dev = ([r for r in x if r.origin not in unread] for x in (self.train, self.dev))
+        train, dev = without_skipped(self.train, skipped), without_skipped(self.dev, skipped)
         for listed, kept in ((self.train, train), (self.dev, dev)):
             if listed and not kept:
                 origins = {each.origin for each in listed}

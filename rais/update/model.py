@@ -10,7 +10,6 @@ import torch
 from rad.data.scores import Scores
 from rad.detector.folder import ENCODER, Description, KnowledgePin, write_model
 from rad.detector.scorer import QUERIES_AT_ONCE
-from rad.errors import InputError
 from rad.knowledge.base import KnowledgeBase
 from rad.models.features import Recipe
 from rad.models.head import Head
@@ -31,9 +30,8 @@ class Model:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        description, recipe = Description.read(folder), Recipe.read(folder / ENCODER)
-        if recipe.fingerprint != description.fingerprint:
-            raise InputError(f"{folder / ENCODER} is not the encoder of this model. Restore it.")
+        description = Description.read(folder)
+        recipe = description.read_recipe(folder)
         weights = description.load_head(folder).state_dict()
         knowledge = description.knowledge.open(folder) if description.knowledge else None
         return cls(description, weights, recipe, folder / ENCODER, knowledge)
